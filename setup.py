@@ -1,0 +1,5 @@
+"""What Beam's --setup_file stages on remote workers. The metadata is in pyproject.toml."""
+
+from setuptools import setup
+
+setup()

@@ -1,0 +1,36 @@
+"""Step-level training data for math reasoning models, by code-augmented tree search.
+
+Each command of the CLI is a function here. They load on first use, so that importing the package
+costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "StepmineError": "schemas.errors",
+    "UsageError": "schemas.errors",
+    "Job": "schemas.job",
+    "load_job": "jobs.job_file",
+    "import_problems": "jobs.import_problems",
+    "generate": "jobs.generate",
+    "connect": "jobs.query",
+    "sql": "jobs.query",
+    "export": "jobs.export",
+    "grade": "jobs.grade",
+    "regrade": "jobs.regrade",
+    "doctor": "jobs.doctor",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from stepmine.cli import main
+
+main()

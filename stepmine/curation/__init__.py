@@ -1,0 +1,1 @@
+"""DuckDB views, recipes and exports."""

@@ -1,0 +1,1 @@
+"""What a user submits. Each command is a thin call of a function here."""

@@ -1,0 +1,1 @@
+"""All Beam code, and the worker that it hosts."""

@@ -1,0 +1,1 @@
+"""The text a policy sees and writes: markers, templates and step parsing."""

@@ -1,0 +1,86 @@
+"""The job file, as small picklable specs from which a worker builds its live objects."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
+
+
+class PolicySpec(Spec):
+    backend: Literal["server", "vllm", "torch"] = "torch"
+    model: str = Field(min_length=1)
+    revision: str | None = None
+    prompt: Literal["bootstrap", "tuned"] = "bootstrap"
+    prompt_file: str | None = None
+    chat_template: bool = False
+    temperature: float = Field(0.7, ge=0, le=2)
+    top_p: float = Field(1.0, gt=0, le=1)
+    max_step_tokens: Count = 512
+
+    url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    api_key_env: str = "OPENAI_API_KEY"
+    timeout_seconds: Seconds = 600
+    outage_seconds: Seconds = 300
+
+    engine_args: dict[str, Any] = {}
+
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    batch_size: Count = 128
+    cache_mb: Count = 4096
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.backend == "server" and not self.url:
+            raise ValueError("the server back end needs a url, such as http://127.0.0.1:8000/v1")
+        if self.prompt_file and self.prompt == "tuned":
+            raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
+        return self
+
+
+class SearchSpec(Spec):
+    strategy: Literal["paper"] = "paper"
+    rollouts: Count = 16
+    extra_rollouts: tuple[Count, ...] = ()
+    candidates: int = Field(8, ge=1, le=128)
+    max_depth: int = Field(16, ge=1, le=256)
+    exploration: float = Field(2.0, ge=0, allow_inf_nan=False)
+    answer: Literal["model", "output"] = "model"
+
+
+class SandboxSpec(Spec):
+    backend: Literal["docker", "process"] = "process"
+    timeout_seconds: Seconds = 10
+    memory_mb: int = Field(1024, ge=64)
+    max_output_bytes: Count = 8192
+    workers: Count | None = None
+    image: str | None = None
+    base_image: str = "python:3.11-slim"
+    runtime: str | None = None
+
+
+class RunSpec(Spec):
+    shard_size: Count = 256
+    concurrency: Count = 256
+    commit_seconds: Seconds = 300
+
+
+class Job(Spec):
+    round: Count = 1
+    seed: int = 0
+    problems: str | None = None
+    policy: PolicySpec
+    reward: None = None
+    search: SearchSpec = SearchSpec()
+    sandbox: SandboxSpec = SandboxSpec()
+    run: RunSpec = RunSpec()

@@ -1,0 +1,35 @@
+"""The Arrow schemas of what `import` writes."""
+
+import pyarrow as pa
+
+from stepmine.schemas.columns import column, table
+
+PROBLEMS = table(
+    "One row per problem.",
+    column("problem_id", pa.string(), "Hash of the question, Unicode and white space normalised."),
+    column("question", pa.string(), "The problem's text."),
+    column("answer", pa.string(), "The gold, or the first of several. Null if there is none."),
+    column("answers", pa.list_(pa.string()), "Every accepted gold; any one of them is right."),
+    column("problem_set", pa.string(), "The name it was imported under."),
+    column("role", pa.string(), "`train` or `eval`."),
+    column("eval_match", pa.string(), "The evaluation problem that this one matches, if any."),
+    column("synthetic", pa.bool_(), "Whether a model wrote the problem."),
+    column("family_id", pa.string(), "Id of the question that this one rewrites, else its own."),
+    column("source", pa.string(), "The file it came from."),
+    column("row", pa.int64(), "Its row in that file."),
+    column("metadata", pa.string(), "The row's other columns, as a JSON object."),
+)
+
+REJECTS = table(
+    "One row per input row that was not taken.",
+    column("source", pa.string(), "The file it came from."),
+    column("row", pa.int64(), "Its row in that file."),
+    column("reason", pa.string(), "Why it was not taken, as one fixed word."),
+    column("detail", pa.string(), "The particulars, such as the problem that it matches."),
+    column("raw", pa.string(), "The row as it was read."),
+)
+
+PROBLEM_TABLES = {"problems": PROBLEMS, "rejects": REJECTS}
+
+TRAINABLE = "role = 'train' AND eval_match IS NULL"
+"""The SQL condition on `problems` for what `generate` and training recipes may take."""

@@ -1,0 +1,33 @@
+"""What the search needs of its tools. Implementations retry their own faults, then raise."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from stepmine.schemas.records import Completion, Execution, SampleRequest, Verdict
+
+
+class Policy(Protocol):
+    async def sample(self, request: SampleRequest) -> list[Completion]:
+        """Return `request.n` completions, in seed order.
+
+        Raises PromptTooLong, RequestRejected or PolicyUnavailable.
+        """
+
+
+class Sandbox(Protocol):
+    async def run(self, steps: Sequence[str]) -> Execution:
+        """Run the Python sources in order in one fresh namespace, and report on the last.
+
+        Bad code is a status. A fault of the sandbox itself raises SandboxUnavailable.
+        """
+
+
+class Grader(Protocol):
+    async def grade(self, golds: Sequence[str], predicted: str | None) -> Verdict:
+        """Judge a prediction against golds, of which any one is right.
+
+        A missing or empty prediction is NO_ANSWER. Raises GraderUnavailable.
+        """
+
+    async def same(self, first: str, second: str) -> bool:
+        """Whether two predictions are shown to be the same answer. Symmetric; False in doubt."""

@@ -1,0 +1,103 @@
+"""Values that pass between the search and its tools."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    """How a predicted answer compares with the gold. Only WRONG may make a rejected example."""
+
+    CORRECT = "correct"
+    WRONG = "wrong"  # Shown to differ.
+    UNDECIDED = "undecided"
+    NO_ANSWER = "no_answer"
+    TIMEOUT = "timeout"
+    BAD_GOLD = "bad_gold"
+
+
+class Status(StrEnum):
+    """Whether a candidate step was kept, or why it was dropped."""
+
+    OK = "ok"
+    # Set by the sandbox.
+    SYNTAX_ERROR = "syntax_error"
+    EXCEPTION = "exception"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    TOO_MUCH_OUTPUT = "too_much_output"
+    KILLED = "killed"
+    # Set by the search.
+    TRUNCATED = "truncated"
+    MALFORMED = "malformed"
+    DUPLICATE = "duplicate"
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """The result of the last step of a program."""
+
+    status: Status
+    stdout: str = ""
+    """What the last step printed. Earlier steps' prints are left out."""
+    error: str = ""
+    """One line on why the status is not OK, such as `NameError: name 'x' is not defined`."""
+    variables: Mapping[str, str | None] | None = None
+    """Each global the program made, with a digest of its value; None unless the status is OK.
+
+    Equal digests mean that later code cannot tell the values apart, whatever their names. A value
+    that cannot be digested cheaply and soundly (an iterator, a huge array) has None.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class SampleRequest:
+    """A request for `n` continuations of a text prompt. Sample `i` is drawn with `seed + i`."""
+
+    prompt: str
+    seed: int
+    """From 0 to 2**62."""
+    max_tokens: int
+    n: int = 1
+    temperature: float = 1.0
+    top_p: float = 1.0
+    stop: tuple[str, ...] = ()
+    """At most four strings."""
+    affinity: str = ""
+    """Requests with the same value share a prefix, and should meet the same cache."""
+
+
+class Finish(StrEnum):
+    """Why a completion ended."""
+
+    STOP = "stop"  # A stop string.
+    END = "end"  # The model's end-of-text token.
+    LENGTH = "length"  # `max_tokens`, or the end of the context.
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """One continuation.
+
+    Token counts sum to the request's totals. The prompt is counted once, on the first completion.
+    """
+
+    text: str
+    """Without the stop string. Special tokens stay in, but for the end-of-text token."""
+    finish: Finish
+    stop: str | None = None
+    """The string that matched. None with Finish.STOP: the server does not say what stopped it."""
+    generated_tokens: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `prompt_tokens` that came from the prefix cache."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A problem as a worker gets it. The search is given the question alone."""
+
+    problem_id: str
+    question: str
+    answers: tuple[str, ...]
+    """Any one of these is right."""

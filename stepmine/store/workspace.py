@@ -1,0 +1,156 @@
+"""A workspace's files, on any fsspec file system.
+
+Nothing is renamed or overwritten, so the same code is safe on object stores. Paths are relative to
+the workspace unless a name says otherwise.
+"""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any, Self
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
+
+from stepmine.schemas.columns import FORMAT_VERSION
+from stepmine.schemas.errors import StepmineError, StorageError, UsageError
+from stepmine.schemas.locations import Location
+
+MARKER = "stepmine.json"
+
+
+def unique_name() -> str:
+    """A name that no other writer will choose, and that sorts by the time it was made."""
+    return f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    fs: fsspec.AbstractFileSystem
+    root: str
+
+    @classmethod
+    def open(cls, location: Location, *, create: bool = False) -> Self:
+        """Open the workspace at a path or URI. With `create`, start one if there is none."""
+        try:
+            fs, root = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise UsageError(f"Cannot open the workspace {location}: {error}") from error
+        workspace = cls(fs, root.rstrip("/"))
+        if not workspace.exists(MARKER):
+            if not create:
+                raise UsageError(
+                    f"There is no workspace at {location}. Start one with `stepmine import`, "
+                    "or name another with --workspace."
+                )
+            with suppress(FileExistsError):
+                workspace.write_json(MARKER, {"format": FORMAT_VERSION})
+        # A marker that does not parse was cut short while the workspace was still empty.
+        marker = workspace.read_json([MARKER]).get(MARKER, {"format": FORMAT_VERSION})
+        if marker["format"] > FORMAT_VERSION:
+            raise UsageError(
+                f"The workspace {location} has format {marker['format']}, and this stepmine reads "
+                f"up to format {FORMAT_VERSION}. Upgrade stepmine."
+            )
+        return workspace
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def uri(self, path: str = "") -> str:
+        """The absolute path or URI of a file, or of the workspace itself."""
+        full = self._full(path)
+        return full if self.is_local else str(self.fs.unstrip_protocol(full))
+
+    def exists(self, path: str) -> bool:
+        with self._naming("read", path):
+            return bool(self.fs.exists(self._full(path)))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Every file at any depth under a folder, in name order, with its size in bytes."""
+        with self._naming("list", folder):
+            found = self.fs.find(self._full(folder), detail=True)
+        return {name[len(self.root) + 1 :]: found[name]["size"] for name in sorted(found)}
+
+    @contextmanager
+    def reader(self, path: str) -> Iterator[IO[bytes]]:
+        with self._naming("read", path), self.fs.open(self._full(path), "rb") as file:
+            yield file
+
+    @contextmanager
+    def writer(self, path: str) -> Iterator[IO[bytes]]:
+        """Create a file, durably. Raises FileExistsError if the name is taken."""
+        full = self._full(path)
+        with self._naming("write", path):
+            if self.is_local:
+                os.makedirs(os.path.dirname(full), exist_ok=True)
+            with self.fs.open(full, "xb") as file:
+                yield file
+                if self.is_local:
+                    file.flush()
+                    os.fsync(file.fileno())
+
+    def write_json(self, path: str, value: Any) -> None:
+        with self.writer(path) as file:
+            file.write(json.dumps(value, indent=1).encode() + b"\n")
+
+    def read_json(self, paths: Sequence[str]) -> dict[str, Any]:
+        """Read many JSON files at once. One that is gone, or was cut short, is left out."""
+        if not paths:
+            return {}
+        full = [self._full(path) for path in paths]
+        with self._naming("read", paths[0]):
+            contents = self.fs.cat_ranges(full, None, None, on_error="return")
+        values = {}
+        for path, content in zip(paths, contents, strict=True):
+            with self._naming("read", path), suppress(FileNotFoundError, ValueError):
+                if isinstance(content, Exception):
+                    raise content
+                values[path] = json.loads(content)
+        return values
+
+    def write_table(self, path: str, rows: pa.Table, *, row_group_size: int | None = None) -> int:
+        """Write a Zstd Parquet file and return its size in bytes."""
+        with self.writer(path) as file:
+            pq.write_table(
+                rows,
+                file,
+                compression="zstd",
+                row_group_size=row_group_size,
+                write_page_checksum=True,
+            )
+            return file.tell()
+
+    def read_table(self, path: str, columns: Sequence[str] | None = None) -> pa.Table:
+        with self.reader(path) as file:
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        """Remove files. One that is already gone is no error."""
+        for path in paths:
+            with self._naming("delete", path), suppress(FileNotFoundError):
+                self.fs.rm_file(self._full(path))
+
+    def _full(self, path: str) -> str:
+        return f"{self.root}/{path}" if path else self.root
+
+    @contextmanager
+    def _naming(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileExistsError, StepmineError):
+            raise
+        except Exception as error:
+            # Each object store's client has exceptions of its own, with no common base.
+            foreign = type(error).__module__.partition(".")[0] not in ("builtins", "stepmine")
+            if not (foreign or isinstance(error, OSError)):
+                raise
+            cause = getattr(error, "strerror", None) or error
+            raise StorageError(f"Cannot {verb} {self.uri(path)}: {cause}") from error
