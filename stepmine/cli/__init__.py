@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from stepmine.cli import terminal
+from stepmine.cli import import_problems, terminal
 from stepmine.schemas.errors import StepmineError, UsageError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("import")(import_problems.command)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ PROBLEMS = table(
     column("problem_set", pa.string(), "The name it was imported under."),
     column("role", pa.string(), "`train` or `eval`."),
     column("eval_match", pa.string(), "The evaluation problem that this one matches, if any."),
+    column("gold_conflict", pa.string(), "Another row's differing gold, until that is settled."),
     column("synthetic", pa.bool_(), "Whether a model wrote the problem."),
     column("family_id", pa.string(), "Id of the question that this one rewrites, else its own."),
     column("source", pa.string(), "The file it came from."),
@@ -27,9 +28,19 @@ REJECTS = table(
     column("reason", pa.string(), "Why it was not taken, as one fixed word."),
     column("detail", pa.string(), "The particulars, such as the problem that it matches."),
     column("raw", pa.string(), "The row as it was read."),
+    column("problem_id", pa.string(), "Hash of its question. Null if it has none."),
+)
+
+HELD_OUT = table(
+    "One row per evaluation question that training problems must not match.",
+    column("problem_id", pa.string(), "Hash of the question."),
+    column("question", pa.string(), "The problem's text."),
+    column("source", pa.string(), "The file it came from."),
+    column("row", pa.int64(), "Its row in that file."),
 )
 
 PROBLEM_TABLES = {"problems": PROBLEMS, "rejects": REJECTS}
+IMPORT_TABLES = {**PROBLEM_TABLES, "held_out": HELD_OUT}
 
-TRAINABLE = "role = 'train' AND eval_match IS NULL"
+TRAINABLE = "role = 'train' AND eval_match IS NULL AND gold_conflict IS NULL"
 """The SQL condition on `problems` for what `generate` and training recipes may take."""
