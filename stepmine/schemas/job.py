@@ -1,22 +1,54 @@
 """The job file, as small picklable specs from which a worker builds its live objects."""
 
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    model_validator,
+)
 
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value or []
 
 
+def public_url(url: str) -> str:
+    """The URL without its user, password and query, any of which may be a secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        # An @ after the host means that a raw / ? or # has cut a password in two.
+        stray = "@" in parts.path + parts.query + parts.fragment
+        (parts.hostname or "").encode("idna")
+        return (
+            parts.scheme in ("http", "https")
+            and bool(parts.hostname)
+            and parts.port != 0
+            and not stray
+        )
+    except ValueError:
+        return False
+
+
 class PolicySpec(Spec):
+    """The model that writes steps. Its JSON form and its repr leave out any secret in a URL."""
+
     backend: Literal["server", "vllm", "torch"] = "torch"
     model: str = Field(min_length=1)
     revision: str | None = None
@@ -27,7 +59,7 @@ class PolicySpec(Spec):
     top_p: float = Field(1.0, gt=0, le=1)
     max_step_tokens: Count = 512
 
-    url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field((), repr=False)
     api_key_env: str = "OPENAI_API_KEY"
     timeout_seconds: Seconds = 600
     outage_seconds: Seconds = 300
@@ -43,9 +75,17 @@ class PolicySpec(Spec):
     def _check(self) -> Self:
         if self.backend == "server" and not self.url:
             raise ValueError("the server back end needs a url, such as http://127.0.0.1:8000/v1")
+        if not all(map(_is_http, self.url)):
+            raise ValueError("each url must look like http://127.0.0.1:8000/v1")
+        if not self.api_key_env.isidentifier():
+            raise ValueError("api_key_env is the name of an environment variable, not the key")
         if self.prompt_file and self.prompt == "tuned":
             raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
         return self
+
+    @field_serializer("url", when_used="json")
+    def _without_secrets(self, urls: tuple[str, ...]) -> list[str]:
+        return [public_url(url) for url in urls]
 
 
 class SearchSpec(Spec):

@@ -1,0 +1,92 @@
+"""What can be learnt of a model in a folder or on the Hugging Face Hub, short of its weights."""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from stepmine.models.common import MESSAGE, ModelInfo
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.job import PolicySpec
+
+_PACKAGES = {"torch": ("torch", "transformers"), "vllm": ("vllm",)}
+
+
+def require_extra(backend: str) -> None:
+    for package in _PACKAGES[backend]:
+        if find_spec(package) is None:
+            raise UsageError(
+                f"The {backend} back end needs {package}, which is not installed. "
+                f"Run `pip install 'stepmine[{backend}]'`, or set policy.backend to server."
+            )
+
+
+def check_model(spec: PolicySpec) -> ModelInfo:
+    """Check that the back end is installed and that the model has a configuration."""
+    require_extra(spec.backend)
+    folder = Path(spec.model)
+    local = folder.is_dir()
+    config = folder / "config.json" if local else _download_config(spec)
+    try:
+        json.loads(config.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot read {config}: {summary(error)} "
+            "Set policy.model to a folder that `save_pretrained` wrote."
+        ) from None
+    # The Hub's cache keeps each file under the hash of its commit.
+    return ModelInfo(spec.model, None if local else config.parent.name)
+
+
+def _download_config(spec: PolicySpec) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    if os.path.isabs(spec.model) or spec.model.startswith(".") or spec.model.count("/") > 1:
+        raise UsageError(f"The model folder {spec.model} does not exist. Check policy.model.")
+    try:
+        return Path(hf_hub_download(spec.model, "config.json", revision=spec.revision))
+    except Exception as error:  # The Hub's errors share no base class with its HTTP client's.
+        at = f" at revision {spec.revision}" if spec.revision else ""
+        raise UsageError(
+            f"The model {spec.model}{at} is not a folder, and could not be had from the Hugging "
+            f"Face Hub ({type(error).__name__}). Check policy.model and the network; a gated "
+            "model also needs HF_TOKEN."
+        ) from None
+
+
+def load_tokenizer(spec: PolicySpec) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(
+        spec.model, revision=spec.revision, trust_remote_code=False
+    )
+
+
+def chat_frame(spec: PolicySpec) -> tuple[str, str]:
+    """The text around one user message, from the model's own tokenizer."""
+    remedy = "Set policy.chat_template to false, and put any chat markers in a prompt_file."
+    if find_spec("transformers") is None:
+        raise UsageError(
+            f"Reading the chat template of {spec.model} needs `pip install transformers jinja2`, "
+            f"or a server with /tokenize and /detokenize. Or else: {remedy}"
+        )
+    try:
+        tokenizer = load_tokenizer(spec)
+        chat = tokenizer.apply_chat_template(
+            [{"role": "user", "content": MESSAGE}], add_generation_prompt=True, tokenize=False
+        )
+        before, after = chat.split(MESSAGE)
+    except Exception as error:  # A template is a program, and may raise anything.
+        raise UsageError(
+            f"Cannot get a chat template for {spec.model}: {summary(error)} {remedy}"
+        ) from None
+    if tokenizer.bos_token and tokenizer.encode(MESSAGE)[0] == tokenizer.bos_token_id:
+        before = before.removeprefix(tokenizer.bos_token)
+    return before, after
+
+
+def summary(error: BaseException) -> str:
+    """A library's error as one short sentence."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[0][:300].rstrip(". ") + "."

@@ -1,0 +1,1 @@
+"""The `server` back end: OpenAI-compatible completions endpoints."""

@@ -1,0 +1,121 @@
+"""Questions that the driver asks the servers before a run."""
+
+import asyncio
+import logging
+import re
+
+from stepmine.models.common import MESSAGE, ModelInfo
+from stepmine.models.server.completions import Completer
+from stepmine.models.server.endpoint import (
+    Down,
+    Endpoint,
+    Fault,
+    NotFound,
+    Refused,
+    Throttled,
+    TimedOut,
+    Unauthorized,
+    open_session,
+)
+from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
+from stepmine.schemas.job import PolicySpec
+from stepmine.schemas.records import SampleRequest
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 8
+_ATTEMPTS = 4
+_COMMIT = re.compile(r"/snapshots/([0-9a-f]{40})\b")
+
+
+async def check_servers(spec: PolicySpec) -> ModelInfo:
+    """Check every endpoint. A wrong key or model on any is an error; so is all being down."""
+    async with open_session(min(_SECONDS, spec.timeout_seconds)) as session:
+        endpoints = [Endpoint(url, spec, session) for url in spec.url]
+        results = await asyncio.gather(*(_check(endpoint, spec) for endpoint in endpoints))
+    for result in results:
+        if isinstance(result, UsageError):
+            raise result
+    working = [result for result in results if isinstance(result, ModelInfo)]
+    down = [result for result in results if isinstance(result, PolicyUnavailable)]
+    if not working:
+        raise PolicyUnavailable(
+            "\n".join(map(str, down))
+            + f"\nStart a server, as with `vllm serve {spec.model}`, or correct policy.url."
+        )
+    for error in down:
+        log.warning("%s It will be used once it answers.", error)
+    return working[0]
+
+
+async def _check(endpoint: Endpoint, spec: PolicySpec) -> ModelInfo | StepmineError:
+    attempt = 1
+    while True:
+        try:
+            return await _identify(endpoint, spec)
+        except UsageError as error:
+            return error
+        except (Unauthorized, RequestRejected) as error:
+            return UsageError(f"The policy server at {endpoint.name}: {str(error).rstrip('.')}.")
+        except Fault as fault:
+            if isinstance(fault, Throttled) and str(fault).startswith("HTTP 429"):
+                return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
+            if isinstance(fault, Down | TimedOut) or attempt == _ATTEMPTS:
+                return PolicyUnavailable(f"The policy server at {endpoint.name} is down: {fault}.")
+        await asyncio.sleep(0.1 * attempt)
+        attempt += 1
+
+
+async def _identify(endpoint: Endpoint, spec: PolicySpec) -> ModelInfo:
+    try:
+        served = {str(card["id"]): card for card in (await endpoint.call("models"))["data"]}
+    except (NotFound, Refused, KeyError, TypeError):
+        served = {}
+    if not served:  # It keeps no list, so ask for a token.
+        try:
+            await Completer(endpoint, spec.model).complete(SampleRequest("1 + 1 =", 0, 1))
+        except NotFound as error:
+            raise UsageError(
+                f"{endpoint.name} has no completions API for {spec.model}: {error}. "
+                "Check policy.model, and policy.url, which usually ends in /v1."
+            ) from None
+        return ModelInfo(spec.model, spec.revision)
+    if spec.model not in served:
+        raise UsageError(
+            f"{endpoint.name} does not serve {spec.model}. "
+            f"It serves: {endpoint.clean(', '.join(served))}. Set policy.model to one of those."
+        )
+    commit = _COMMIT.search(str(served[spec.model].get("root")))
+    return ModelInfo(spec.model, commit[1] if commit else spec.revision)
+
+
+async def served_chat_frame(spec: PolicySpec) -> tuple[str, str] | None:
+    """The text around one user message, from the first server with vLLM's tokenizer API."""
+    async with open_session(min(_SECONDS, spec.timeout_seconds)) as session:
+        endpoints = [Endpoint(url, spec, session) for url in spec.url]
+        frames = await asyncio.gather(*(_frame(endpoint, spec.model) for endpoint in endpoints))
+    return next(filter(None, frames), None)
+
+
+async def _frame(endpoint: Endpoint, model: str) -> tuple[str, str] | None:
+    async def tokenize(**body: object) -> list[int]:
+        return list((await endpoint.call("/tokenize", {"model": model, **body}))["tokens"])
+
+    for _ in range(_ATTEMPTS):
+        try:
+            chat = await tokenize(
+                messages=[{"role": "user", "content": MESSAGE}], add_generation_prompt=True
+            )
+            plain = await tokenize(prompt=MESSAGE, add_special_tokens=False)
+            marked = await tokenize(prompt=MESSAGE, add_special_tokens=True)
+            added = marked[: marked.index(plain[0])]  # BOS, which every prompt will get anyway.
+            if chat[: len(added)] == added:
+                chat = chat[len(added) :]
+            text = (await endpoint.call("/detokenize", {"model": model, "tokens": chat}))["prompt"]
+            before, after = text.split(MESSAGE)
+            return before, after
+        except (Down, TimedOut, Refused, AttributeError, LookupError, TypeError, ValueError):
+            break
+        except Fault:
+            await asyncio.sleep(0.2)
+    return None
