@@ -16,6 +16,15 @@ class Verdict(StrEnum):
     BAD_GOLD = "bad_gold"
 
 
+class Action(StrEnum):
+    """What a node of the tree holds."""
+
+    ROOT = "root"  # Nothing: the question alone.
+    STEP = "step"  # Code, with more to follow.
+    RUN = "run"  # The last code of a block, and the block's output.
+    ANSWER = "answer"  # The sentence with the boxed answer.
+
+
 class Status(StrEnum):
     """Whether a candidate step was kept, or why it was dropped."""
 
