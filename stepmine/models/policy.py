@@ -19,6 +19,10 @@ async def open_policy(spec: PolicySpec) -> AsyncIterator[Policy]:
             from stepmine.models.server.client import open_server
 
             opened = open_server(spec)
+        case "torch":
+            from stepmine.models.embedded.runner import open_torch
+
+            opened = open_torch(spec)
     async with opened as policy:
         yield policy
 

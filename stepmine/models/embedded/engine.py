@@ -1,0 +1,134 @@
+"""Continuous batching: each step is one forward pass, for whichever sequences are running.
+
+Sequences walk one trie, so a token in a given context is computed once: for a shared prompt,
+for siblings that have drawn the same tokens so far, and for a later sample that retraces them.
+"""
+
+from collections import deque
+from itertools import islice
+
+from stepmine.models.embedded.cache import CacheFull, Path, PrefixCache
+from stepmine.models.embedded.call import Call
+from stepmine.models.embedded.decoder import Decoder
+from stepmine.models.embedded.plan import Span
+from stepmine.models.embedded.sampling import pick_tokens
+from stepmine.models.embedded.sequence import Sequence, Vocabulary
+from stepmine.schemas.errors import PromptTooLong, RequestRejected
+
+_ROWS_ON_CPU, _ROWS_ON_GPU = 384, 2048  # Most tokens in one pass.
+_LOOKAHEAD = 4
+
+
+class Engine:
+    """Not thread-safe: one thread adds calls and takes steps."""
+
+    def __init__(self, decoder: Decoder, vocabulary: Vocabulary, batch_size: int) -> None:
+        self._decoder = decoder
+        self._vocabulary = vocabulary
+        self._cache = PrefixCache(decoder.capacity)
+        self._batch_size = batch_size
+        self._seats = batch_size  # Fewer while the cache cannot hold a full batch.
+        self._rows = max(_ROWS_ON_CPU if decoder.device.type == "cpu" else _ROWS_ON_GPU, batch_size)
+        self._waiting: deque[Sequence] = deque()
+        self._running: list[Sequence] = []  # Oldest first.
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running or self._waiting)
+
+    def add(self, call: Call) -> None:
+        """Queue a call. Raises RequestRejected."""
+        try:
+            prompt = self._vocabulary.encode(call.request.prompt)
+        except (TypeError, ValueError):
+            raise RequestRejected("The prompt is not valid Unicode.") from None
+        context = self._decoder.context
+        longest = min(len(prompt) + call.request.max_tokens, context)
+        if not prompt or call.request.max_tokens < 1 or call.request.n < 1:
+            raise RequestRejected("A request needs a prompt, and must ask for a token or more.")
+        if len(prompt) >= context:
+            raise PromptTooLong(
+                f"A prompt of {len(prompt)} tokens leaves no room in a context of {context}."
+            )
+        if longest > self._cache.capacity:
+            raise RequestRejected(
+                f"A request needs room for {longest} tokens, and the cache holds "
+                f"{self._cache.capacity}. Raise policy.cache_mb."
+            )
+        for i in range(call.request.n):
+            self._waiting.append(Sequence(call, i, prompt, longest, Path(self._cache, longest)))
+
+    def step(self) -> None:
+        """Advance the running sequences, and resolve the calls that this completes."""
+        self._turn_over()
+        if spans := self._claim_slots():
+            self._decoder.compute(spans)
+        ready = [s for s in self._running if s.path.length >= len(s.tokens)]
+        guesses = [self._look_ahead(sequence) for sequence in ready]
+        draws = [s.draw(at) for s in ready for at in range(len(s.tokens), s.path.length + 1)]
+        picked = iter(pick_tokens(self._decoder, draws) if draws else ())
+        for sequence, guess in zip(ready, guesses, strict=True):
+            self._accept(sequence, list(islice(picked, len(guess) + 1)), guess)
+
+    def _turn_over(self) -> None:
+        """Let go of finished and cancelled sequences, and seat waiting ones."""
+        staying = []
+        for sequence in self._running:
+            if sequence.finished or sequence.call.future.done():
+                sequence.path.truncate(0)
+                self._seats = min(self._seats + 1, self._batch_size)
+            else:
+                staying.append(sequence)
+        self._running = staying
+        while self._waiting and len(self._running) < self._seats:
+            sequence = self._waiting.popleft()
+            if not sequence.call.future.done():
+                self._running.append(sequence)
+
+    def _claim_slots(self) -> list[Span]:
+        """Extend each path over its sequence's tokens, as far as one pass and the cache allow."""
+        spans = []
+        rows = self._rows
+        for sequence in self._running:  # `_make_room` may shorten the list behind this one.
+            path = sequence.path
+            new: list[int] = []
+            while path.length < len(sequence.tokens) and len(new) < rows:
+                token = sequence.tokens[path.length]
+                try:
+                    if path.extend(token):
+                        new.append(token)
+                        sequence.call.computed += path.length <= sequence.prompt_length
+                except CacheFull:
+                    if sequence is self._running[-1]:
+                        if not new:
+                            self._make_room()
+                        break
+                    self._make_room()
+            if new:
+                spans.append(Span(new, path.slots, family=id(sequence.call)))
+                rows -= len(new)
+        return spans
+
+    def _make_room(self) -> None:
+        """Send the youngest sequence back to wait. It resumes from what is still cached then."""
+        youngest = self._running.pop()
+        youngest.path.truncate(0)
+        self._waiting.appendleft(youngest)
+        self._seats = max(len(self._running), 1)
+
+    def _look_ahead(self, sequence: Sequence) -> list[int]:
+        """Extend the path along tokens that an earlier sample took from here, and return them."""
+        path = sequence.path
+        guess: list[int] = []
+        while path.tip.children and len(guess) < _LOOKAHEAD and path.length + 1 < sequence.longest:
+            guess.append(next(iter(path.tip.children)))
+            path.extend(guess[-1])
+        return guess
+
+    def _accept(self, sequence: Sequence, picked: list[int], guess: list[int]) -> None:
+        """Take picked tokens for as long as the guess that they were picked after was right."""
+        for token, guessed in zip(picked, [*guess, None], strict=True):
+            sequence.append(token, self._vocabulary)
+            if sequence.finished or token != guessed:
+                break
+        sequence.path.truncate(len(sequence.tokens) - 1)
