@@ -1,0 +1,136 @@
+"""The fork servers of one sandbox: started when first needed, and replaced when they fail."""
+
+import logging
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from stepmine.sandbox.guest.settings import Settings
+from stepmine.sandbox.server import Backend, Server, ServerFault
+from stepmine.schemas.errors import SandboxUnavailable
+from stepmine.schemas.job import SandboxSpec
+from stepmine.schemas.records import Execution, Status
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 5
+_NUMERIC = re.compile("numpy|scipy")
+
+Preload = tuple[str, ...]
+
+
+def _preload(steps: Sequence[str]) -> Preload:
+    """The slimmest server that has what a program names: a fork costs what its parent holds."""
+    text = "\n".join(steps)
+    if _NUMERIC.search(text):
+        return ("sympy", "numpy", "scipy")
+    return ("sympy",) if "sympy" in text or "mpmath" in text else ()
+
+
+class Fleet:
+    """Thread-safe. Each caller has a server to itself for the length of its call."""
+
+    def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
+        self._spec, self._backend = spec, backend
+        self._lock = threading.Lock()
+        self._idle: defaultdict[Preload, list[Server]] = defaultdict(list)
+        self._servers: set[Server] = set()
+        self._closed = threading.Event()
+
+    def check(self) -> None:
+        """Start the first server, so that a sandbox that cannot work says so at once."""
+        try:
+            self._idle[()].append(self._start(()))
+        except ServerFault as fault:
+            raise self._unavailable("cannot start", fault) from fault
+
+    def run(self, steps: Sequence[str], on_slow: Callable[[], None]) -> Execution:
+        """Raises SandboxUnavailable after faults on several fresh servers in a row."""
+        try:
+            execution = self._attempt(steps, on_slow, fresh=False)
+            if execution.status is Status.KILLED:
+                # The signal may have been someone else's. If it was the step's, it comes again.
+                execution = self._attempt(steps, on_slow, fresh=False)
+            return execution
+        except ServerFault as fault:
+            log.debug("Replacing a sandbox server: %s", fault)
+        retrying = Retrying(
+            retry=retry_if_exception_type(ServerFault),
+            stop=stop_after_attempt(_RETRIES),
+            wait=wait_exponential(multiplier=0.25),
+            sleep=self._pause,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, steps, on_slow, fresh=True)
+        except ServerFault as fault:
+            raise self._unavailable("keeps failing", fault) from fault
+
+    def close(self) -> None:
+        """End idle servers, and interrupt busy ones, which their callers then end."""
+        with self._lock:
+            self._closed.set()
+            idle = [server for servers in self._idle.values() for server in servers]
+            self._idle.clear()
+            for server in self._servers:
+                server.channel.interrupt()
+        for server in idle:
+            self._discard(server)
+
+    def _attempt(self, steps: Sequence[str], on_slow: Callable[[], None], fresh: bool) -> Execution:
+        preload = _preload(steps)
+        with self._lock:
+            idle = self._idle[preload]
+            server = idle.pop() if idle and not fresh else None
+        server = server or self._start(preload)
+        try:
+            execution = server.run(steps, on_slow)
+            with self._lock:
+                self._check_open()
+                self._idle[preload].append(server)
+        except BaseException:
+            self._discard(server)
+            raise
+        return execution
+
+    def _start(self, preload: Preload) -> Server:
+        self._check_open()
+        spec, backend = self._spec, self._backend
+        settings = Settings(
+            timeout_seconds=spec.timeout_seconds,
+            memory_mb=spec.memory_mb,
+            max_output_bytes=spec.max_output_bytes,
+            preload=list(preload),
+            packages=backend.packages,
+            contained=backend.contained,
+        )
+        server = Server(backend.launch(), settings)
+        try:
+            with self._lock:
+                self._check_open()
+                self._servers.add(server)
+            server.start()
+        except BaseException:
+            self._discard(server)
+            raise
+        return server
+
+    def _discard(self, server: Server) -> None:
+        with self._lock:
+            self._servers.discard(server)
+        server.channel.close()
+
+    def _pause(self, seconds: float) -> None:
+        self._closed.wait(seconds)
+
+    def _check_open(self) -> None:
+        if self._closed.is_set():
+            raise SandboxUnavailable("The sandbox is closed.")
+
+    def _unavailable(self, what: str, fault: ServerFault) -> SandboxUnavailable:
+        return SandboxUnavailable(
+            f"The {self._spec.backend} sandbox {what}: {fault}.\n{self._backend.remedy}"
+        )

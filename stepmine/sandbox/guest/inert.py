@@ -1,0 +1,78 @@
+"""Tells which programs provably leave no trace in the interpreter that runs them.
+
+Most steps are plain arithmetic, for which a fork costs ten times the work. An inert program can
+reach only objects that it made itself and ones that it cannot change: it sets no attribute, reads
+only listed ones, and uses only listed builtins and modules. Such programs share a lasting runner,
+which is confined like any other and never runs anything else.
+"""
+
+import ast
+import builtins
+import fractions
+import itertools
+import math
+from _blake2 import blake2b
+
+_MAX_CHARACTERS = 32 << 10
+_MAX_REMEMBERED = 4096
+
+_MODULES = {"math", "fractions", "itertools"}
+_SAFE_BUILTINS = """
+    abs all any bin bool chr complex dict divmod enumerate filter float format frozenset hex int
+    isinstance iter len list map max min next oct ord pow print range repr reversed round set slice
+    sorted str sum tuple zip ArithmeticError Exception IndexError KeyError TypeError ValueError
+    ZeroDivisionError
+"""
+_UNSAFE_NAMES = {*vars(builtins), "exit", "quit", "help"} - set(_SAFE_BUILTINS.split())
+_ATTRIBUTES = {"Fraction"} | {
+    name
+    for owner in (math, itertools, fractions.Fraction, int, float, str, list, dict, set)
+    for name in dir(owner)
+    if not name.startswith("_")
+}
+# Left out: classes, generator functions and coroutines, whose finalisers could run after the
+# program's end; and `match`, which reads attributes.
+_PLAIN = """
+    Module Expr Assign AugAssign AnnAssign Delete Pass Assert Raise If For While Break Continue Try
+    ExceptHandler FunctionDef Lambda Return Global Nonlocal arguments arg keyword alias Constant
+    BinOp UnaryOp BoolOp Compare IfExp NamedExpr Call Starred Subscript Slice JoinedStr
+    FormattedValue List Tuple Set Dict ListComp SetComp DictComp GeneratorExp comprehension
+"""
+_PLAIN_NODES = {getattr(ast, name) for name in _PLAIN.split()} | {
+    node
+    for family in (ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context)
+    for node in family.__subclasses__()
+}
+
+# By digest, so that forked children inherit no other program's text.
+_verdicts: dict[bytes, bool] = {}
+
+
+def is_inert(steps: list[str]) -> bool:
+    return sum(len(step) + 8 for step in steps) <= _MAX_CHARACTERS and all(map(_judge, steps))
+
+
+def _judge(source: str) -> bool:
+    key = blake2b(source.encode(errors="surrogatepass"), digest_size=16).digest()
+    if key not in _verdicts:
+        if len(_verdicts) >= _MAX_REMEMBERED:
+            _verdicts.clear()
+        try:
+            _verdicts[key] = all(map(_harmless, ast.walk(ast.parse(source))))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            _verdicts[key] = False
+    return _verdicts[key]
+
+
+def _harmless(node: ast.AST) -> bool:
+    match node:
+        case ast.Name(name):
+            return name not in _UNSAFE_NAMES and not name.startswith("__")
+        case ast.Attribute(_, name, context):
+            return name in _ATTRIBUTES and isinstance(context, ast.Load)
+        case ast.Import(names):
+            return all(alias.name in _MODULES for alias in names)
+        case ast.ImportFrom(module, names, level):
+            listed = all(alias.name in _ATTRIBUTES or alias.name == "*" for alias in names)
+            return listed and module in _MODULES and not level
+    return type(node) in _PLAIN_NODES

@@ -1,0 +1,69 @@
+"""The server's loop: one line of JSON in, a program's steps; one line of JSON out, its result.
+
+No step ever runs in this process, and no runner keeps its descriptors.
+"""
+
+import gc
+import json
+import os
+import select
+import sys
+import warnings
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from . import digests, libraries, scratch
+from .confinement import Confinement
+from .inert import is_inert
+from .runner import Reply, Runner
+from .settings import Fault, Settings
+
+_IDLE_SECONDS = 900
+"""A host that vanished without hanging up, as across a network, leaves no server for longer."""
+
+
+def main(fields: dict[str, Any]) -> None:
+    """Serve until the host hangs up. A fault is the server's last reply."""
+    settings, home = Settings(**fields), os.getcwd()
+    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as replies:
+        null = os.open(os.devnull, os.O_RDWR)
+        for fd in (0, 1, 2):
+            os.dup2(null, fd)
+        try:
+            _serve(settings, requests, replies)
+        except (EOFError, ConnectionError):
+            pass
+        except Exception as error:
+            _send(replies, {"fault": str(error) if isinstance(error, Fault) else repr(error)})
+        finally:
+            scratch.clear()
+            with suppress(OSError):  # In a container it is a mount point.
+                os.rmdir(home)
+
+
+def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
+    sys.argv = ["<step>"]
+    gc.disable()
+    digests.learn_names(libraries.load(settings))
+    warnings.simplefilter("ignore", SyntaxWarning)
+    confinement = Confinement(settings)
+    # Frozen objects are left alone by a child's collector, so their pages are not copied.
+    gc.collect()
+    gc.freeze()
+    gc.enable()
+
+    host = requests.fileno()
+    single = Runner(settings, confinement, host, lasting=False)
+    lasting = Runner(settings, confinement, host, lasting=True)
+    try:
+        _send(replies, single.run([""]))  # Ready, and shown to be able to confine.
+        while select.select([host], [], [], _IDLE_SECONDS)[0] and (line := requests.readline()):
+            steps = json.loads(line)
+            _send(replies, (lasting if is_inert(steps) else single).run(steps))
+    finally:
+        lasting.close()
+
+
+def _send(replies: BinaryIO, reply: Reply) -> None:
+    replies.write(json.dumps(reply).encode() + b"\n")
+    replies.flush()

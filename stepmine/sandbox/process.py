@@ -1,0 +1,94 @@
+"""The `process` back end: fork servers as child processes, confined by the Linux kernel."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from importlib.util import find_spec
+
+from stepmine.sandbox.guest import scratch
+from stepmine.sandbox.server import ServerFault, arguments, environment
+from stepmine.schemas.errors import SandboxUnavailable
+
+_PACKAGES = ("sympy", "mpmath", "numpy", "scipy")
+_USE_DOCKER = "start Docker and use `--set sandbox.backend=docker`"
+
+
+class ProcessBackend:
+    remedy = f"Where this machine cannot confine a process, {_USE_DOCKER}."
+    contained = False
+
+    def __init__(self) -> None:
+        if sys.platform != "linux":
+            raise SandboxUnavailable(
+                f"The process sandbox needs Linux, and this is {sys.platform}. Install Docker "
+                f"Desktop, Colima or another engine; then {_USE_DOCKER}."
+            )
+        self.packages = {name: _folder(name) for name in _PACKAGES}
+
+    def launch(self) -> "_Child":
+        try:
+            return _Child()
+        except OSError as error:
+            raise ServerFault(f"a server could not be started ({error})") from error
+
+    def close(self) -> None:
+        """Nothing outlives the channels."""
+
+
+def _folder(package: str) -> str:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise SandboxUnavailable(f"Steps need {package}. Install it: pip install {package}")
+    return os.path.dirname(spec.origin)
+
+
+class _Child:
+    """A server ends, and clears up, when its socket closes: also when this process is killed."""
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._scratch = tempfile.mkdtemp(prefix="stepmine-sandbox-")
+            # Some interpreters cannot find their own shared library without it.
+            loader = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+            try:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-S", *arguments()],
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=theirs.fileno(),
+                    cwd=self._scratch,
+                    env=environment(self._scratch) | loader,
+                    start_new_session=True,
+                )
+            except OSError:
+                self._socket.close()
+                os.rmdir(self._scratch)
+                raise
+
+    def send(self, data: bytes) -> None:
+        self._socket.settimeout(None)
+        self._socket.sendall(data)
+
+    def receive(self, timeout: float) -> bytes:
+        self._socket.settimeout(timeout)
+        return self._socket.recv(1 << 16)
+
+    def interrupt(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.interrupt()
+        self._socket.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        with suppress(OSError):  # Only a server that was killed leaves it behind.
+            scratch.clear(self._scratch)
+            os.rmdir(self._scratch)

@@ -1,0 +1,115 @@
+"""The host's side of the conversation with one fork server. All of it blocks."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, Protocol
+
+from stepmine.sandbox.guest.settings import REPLAY_SLACK, STARVED_SECONDS, Settings
+from stepmine.schemas.records import Execution, Status
+
+_SLOW_SECONDS = 0.5
+_LOAD_FACTOR = 100
+"""A server is taken for hung only after this many times the limits that it enforces itself."""
+_MAX_REPLY_OVERHEAD = 4 << 20
+
+
+class ServerFault(Exception):
+    """A server could not start, died or spoke nonsense. Another one may work."""
+
+
+class Channel(Protocol):
+    """The standard streams of a started interpreter."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def receive(self, timeout: float) -> bytes:
+        """Some bytes, or none at the end of the stream. Raises TimeoutError."""
+
+    def interrupt(self) -> None:
+        """From any thread: hang up, so that the server ends and `receive` returns."""
+
+    def close(self) -> None:
+        """End the interpreter, and remove all that was made for it."""
+
+
+class Backend(Protocol):
+    remedy: str
+    """What to try when servers keep failing."""
+    packages: dict[str, str]
+    contained: bool
+
+    def launch(self) -> Channel:
+        """Start an interpreter with `arguments()`, in an empty scratch directory."""
+
+    def close(self) -> None: ...
+
+
+def arguments() -> list[str]:
+    """What follows `python` on a server's command line."""
+    return ["-s", "-P", "-B", "-c", files(__package__).joinpath("boot.py").read_text("utf-8")]
+
+
+def environment(scratch: str) -> dict[str, str]:
+    """All of the environment that a step needs."""
+    single = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
+    fixed = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LC_ALL": "C", "TZ": "UTC"}
+    return fixed | dict.fromkeys(single, "1") | {"HOME": scratch, "TMPDIR": scratch}
+
+
+class Server:
+    def __init__(self, channel: Channel, settings: Settings) -> None:
+        self.channel = channel
+        self._settings = settings
+
+    def start(self) -> None:
+        """Send the server its code, and wait until it has run an empty step under confinement."""
+        self._ask([_sources(), self._settings._asdict()], STARVED_SECONDS, lambda: None)
+
+    def run(self, steps: Sequence[str], on_slow: Callable[[], None]) -> Execution:
+        """Run a program, calling `on_slow` once if it takes long. Raises ServerFault."""
+        allowed = self._settings.timeout_seconds * REPLAY_SLACK * len(steps)
+        return self._ask(steps, min(STARVED_SECONDS + allowed * _LOAD_FACTOR, 1e6), on_slow)
+
+    def _ask(self, request: object, patience: float, on_slow: Callable[[], None]) -> Execution:
+        line = b""
+        try:
+            self.channel.send(json.dumps(request).encode() + b"\n")
+            try:
+                line = self.channel.receive(_SLOW_SECONDS)
+            except TimeoutError:
+                on_slow()
+            while not line.endswith(b"\n"):
+                chunk = self.channel.receive(patience)
+                if not chunk:
+                    raise ServerFault("the server ended unexpectedly")
+                line += chunk
+                if len(line) > 6 * self._settings.max_output_bytes + _MAX_REPLY_OVERHEAD:
+                    raise ServerFault("the server's reply has no end")
+            return _execution(json.loads(line))
+        except OSError as error:
+            raise ServerFault(f"the server stopped answering ({error})") from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ServerFault(
+                f"the server said {line[-500:].decode(errors='replace')!r}"
+            ) from error
+
+
+def _execution(reply: dict[str, Any]) -> Execution:
+    if "fault" in reply:
+        raise ServerFault(reply["fault"])
+    variables = None
+    if "variables" in reply:
+        rows = (line.partition(" ") for line in reply["variables"].splitlines())
+        variables = {name: digest or None for name, _, digest in rows}
+    return Execution(Status(reply["status"]), reply.get("stdout", ""), reply["error"], variables)
+
+
+@cache
+def _sources() -> dict[str, str]:
+    return {
+        f"guest.{file.name[:-3]}".removesuffix(".__init__"): file.read_text("utf-8")
+        for file in files(__package__).joinpath("guest").iterdir()
+        if file.name.endswith(".py")
+    }
