@@ -1,20 +1,139 @@
 """`stepmine import`."""
 
-from typing import TYPE_CHECKING
+import shlex
+from collections import Counter, defaultdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from stepmine.cli import terminal
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
 
 if TYPE_CHECKING:
-    from stepmine.jobs.import_problems import ImportReport
+    from stepmine.jobs.import_problems import FileReport, ImportReport
+
+_MAX_FILES_LISTED = 12
 
 
-def command(files: list[str], workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
-    """Add problem files to the workspace."""
+class Role(StrEnum):
+    TRAIN = "train"
+    EVAL = "eval"
+
+
+def command(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="JSON Lines, JSON, CSV, TSV or Parquet: paths, globs or URIs."
+        ),
+    ],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    question: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The question's column.", show_default="detected"),
+    ] = None,
+    answer: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The gold's column.", show_default="detected"),
+    ] = None,
+    decontaminate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="An evaluation set to keep out of training. Repeatable."),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="SET", help="The problem set's name.", show_default="the file's"),
+    ] = None,
+    role: Annotated[
+        Role, typer.Option(help="An eval set and its look-alikes are never trained on.")
+    ] = Role.TRAIN,
+    no_answers: Annotated[
+        bool, typer.Option("--no-answers", help="Take the questions alone, with no golds.")
+    ] = False,
+    update_golds: Annotated[
+        bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
+    ] = False,
+) -> None:
+    """Add problems to the workspace. Every row ends in `problems` or in `rejects`."""
     from stepmine.jobs.import_problems import import_problems
 
-    show(import_problems(*files, workspace=workspace))
+    report = import_problems(
+        *files,
+        workspace=workspace,
+        question=question,
+        answer=answer,
+        decontaminate=decontaminate or (),
+        name=name,
+        role=role.value,
+        no_answers=no_answers,
+        update_golds=update_golds,
+    )
+    show(report)
 
 
 def show(report: "ImportReport") -> None:
-    terminal.out.print(f"Added {report.added:,} problems.")
+    """Print what was detected, what became of the rows, and what to do next."""
+    groups: dict[str, list[FileReport]] = defaultdict(list)
+    for file in report.files:
+        many = len(report.files) > _MAX_FILES_LISTED
+        groups[_detected(file) if many else file.source].append(file)
+    lines = [line for files in groups.values() for line in _describe(files)]
+    terminal.out.print(terminal.plain("\n".join([*lines, *_summary(report)])))
+
+
+def _detected(file: "FileReport") -> str:
+    if file.answer_column is None:
+        gold = "no golds"
+    elif file.answer_in_solution:
+        gold = f"gold from the solution in `{file.answer_column}`"
+    else:
+        gold = f"gold in `{file.answer_column}`"
+    return f"{file.format}; question in `{file.question_column}`; {gold}"
+
+
+def _describe(files: "list[FileReport]") -> list[str]:
+    first = files[0]
+    sets = list(dict.fromkeys(file.problem_set for file in files))
+    named = f"set {', '.join(sets)}" if len(sets) <= 5 else f"{len(sets):,} sets"
+    title = first.source if len(files) == 1 else f"{len(files):,} files, such as {first.source}"
+    rejected = sum((Counter(file.rejected) for file in files), Counter[str]())
+    counts = [f"{sum(file.added for file in files):,} added to {named}"]
+    if present := sum(file.present for file in files):
+        counts.append(f"{present:,} already imported")
+    counts.append(f"{rejected.total():,} rejected")
+    rows = _count(sum(file.rows for file in files), "row")
+    lines = [title, f"  {_detected(first)}", f"  {rows}: {', '.join(counts)}"]
+    for reason, count in rejected.most_common():
+        file = next(file for file in files if reason in file.examples)
+        example = " ".join(file.examples[reason].replace(f"{file.source} row", "row").split())
+        where = f"{file.source} " if len(files) > 1 else ""
+        lines.append(f"  {count:>9,} {reason:<13}{where}{example}")
+    return lines
+
+
+def _summary(report: "ImportReport") -> list[str]:
+    at = "" if report.workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(report.workspace)}"
+    kind = "evaluation problem" if report.role == "eval" else "problem"
+    lines = [f"Added {_count(report.added, kind)} to {report.workspace}."]
+    if report.golds_updated:
+        lines.append(
+            f"Updated {_count(report.golds_updated, 'gold')}. "
+            f"Bring stored trees up to date with: stepmine regrade{at}"
+        )
+    if report.earlier_held_out:
+        earlier = _count(report.earlier_held_out, "earlier problem")
+        lines.append(f"Took {earlier} out of training for matching an evaluation question.")
+    if report.golds_in_doubt:
+        lines.append(
+            f"Set aside {_count(report.golds_in_doubt, 'problem')} with conflicting golds. "
+            "Import the right golds with --update-golds to use them."
+        )
+    if report.rejected:
+        query = "SELECT source, row, reason, detail FROM rejects"
+        lines.append(f'See the rejects with: stepmine sql{at} "{query}"')
+    return lines
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

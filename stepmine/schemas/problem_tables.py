@@ -14,6 +14,7 @@ PROBLEMS = table(
     column("role", pa.string(), "`train` or `eval`."),
     column("eval_match", pa.string(), "The evaluation problem that this one matches, if any."),
     column("gold_conflict", pa.string(), "Another row's differing gold, until that is settled."),
+    column("gold_settled", pa.bool_(), "Whether `--update-golds` set or confirmed the gold."),
     column("synthetic", pa.bool_(), "Whether a model wrote the problem."),
     column("family_id", pa.string(), "Id of the question that this one rewrites, else its own."),
     column("source", pa.string(), "The file it came from."),

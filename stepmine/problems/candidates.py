@@ -1,0 +1,196 @@
+"""From the rows of one file to would-be problems, each judged on its own."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from stepmine.grading import gold_fault
+from stepmine.problems.cells import gold_texts, question_text
+from stepmine.problems.identity import problem_id
+from stepmine.problems.layout import Cells, Layout, detect_layout, expected_columns, first_filled
+from stepmine.problems.readers import open_rows
+from stepmine.problems.rows import (
+    MAX_QUESTION_CHARS,
+    Reason,
+    Rejection,
+    Row,
+    Unreadable,
+    to_json,
+)
+from stepmine.problems.sources import Source
+
+_SAMPLE_ROWS = 200
+_NO_GOLD = {"notfound", "not found", "n/a", "#n/a", "nan", "null", "unknown", "tbd", "?", "-"}
+_PROOF_GOLD = re.compile(r"(\\text\{)?\s*(proof|proved|proven|q\.?e\.?d|\\blacksquare)\W*", re.I)
+_ASKS_FOR_PROOF = re.compile(r"\b(prove|show that|demonstrate that)\b", re.I)
+_ASKS_FOR_VALUE = re.compile(
+    r"\?|\b(find|determine|compute|calculate|evaluate|solve|simplify|what|how)\b", re.I
+)
+_SPREADSHEET_DAMAGE = re.compile(
+    r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!)|\d{4}-\d\d-\d\d 00:00:00"
+    r"|\d{1,2}[-.] ?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d"
+)
+_COMMA_NUMBER = re.compile(r"-?\d[\d.\s]*,\d+\s*[%€]?")
+_NOT_THOUSANDS = re.compile(r"-?(0,\d+|\d[\d.\s]*,(\d{1,2}|\d{4,}))\s*[%€]?")
+_POINT_NUMBER = re.compile(r"-?\d+\.(\d{1,2}|\d{4,})")
+_SYNTHETIC_SOURCES = {"synthetic_math", "synthetic_amc", "orca_math"}  # Of NuminaMath.
+_gold_fault = lru_cache(maxsize=100_000)(gold_fault)
+
+
+class Candidate(NamedTuple):
+    """A row on its way to `problems`, or to `rejects` if it has a `reason`."""
+
+    source: str
+    row: int
+    raw: str
+    problem_set: str
+    problem_id: str | None = None
+    question: str | None = None
+    answers: list[str] | None = None
+    synthetic: bool = False
+    family_id: str | None = None
+    metadata: str | None = None
+    reason: str | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    question: str | None = None
+    answer: str | None = None
+    answers: bool = True
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class ProblemFile:
+    source: str
+    problem_set: str
+    format: str
+    layout: Layout
+    decimal_commas: bool
+    rows: Iterator[Row]
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return map(self._candidate, self.rows)
+
+    def _candidate(self, row: Row) -> Candidate:
+        origin = (self.source, row.number, _encodable(row.raw), self.problem_set)
+        key = question = None
+        try:
+            if isinstance(cells := row.cells, Rejection):
+                raise cells
+            question = self._question(cells)
+            key = problem_id(question)
+            answers = self._answers(cells, question) if self.layout.answer else []
+        except Rejection as rejection:
+            detail = _encodable(rejection.detail)
+            return Candidate(*origin, key, question, reason=rejection.reason.value, detail=detail)
+        original = question_text(cells.get(self.layout.original)) if self.layout.original else ""
+        family = problem_id(original) if original else key
+        synthetic = family != key or self._is_marked_synthetic(cells)
+        return Candidate(*origin, key, question, answers, synthetic, family, self._metadata(cells))
+
+    def _question(self, cells: Cells) -> str:
+        question = question_text(first_filled(cells, self.layout.question))
+        if not question:
+            raise Rejection(Reason.NO_QUESTION, f"it has no text in `{self.layout.question[0]}`")
+        lead_in = question_text(cells.get(self.layout.lead_in)) if self.layout.lead_in else ""
+        if lead_in not in question:
+            question = f"{lead_in} {question}"
+        if len(question) > MAX_QUESTION_CHARS:
+            detail = f"its question is longer than {MAX_QUESTION_CHARS:,} characters"
+            raise Rejection(Reason.TOO_LARGE, detail)
+        return _intact(question)
+
+    def _answers(self, cells: Cells, question: str) -> list[str]:
+        layout = self.layout
+        golds = gold_texts(first_filled(cells, layout.answer), worked=layout.worked)
+        golds = [_intact(gold) for gold in golds if gold.lower() not in _NO_GOLD]
+        if layout.optional(cells, "questiontype") == "proof" or any(
+            map(_PROOF_GOLD.fullmatch, golds)
+        ):
+            raise Rejection(Reason.PROOF, "it is marked as a proof")
+        # The box that ends a proof holds the claim, which the question has given away.
+        if (layout.worked or not golds) and _only_asks_for_proof(question):
+            raise Rejection(Reason.PROOF, "it asks for a proof and for no value")
+        if not golds:
+            raise Rejection(Reason.NO_ANSWER, f"it has no final answer in `{layout.answer[0]}`")
+        if len(golds) > 1 and _is_true(layout.optional(cells, "ismultipleanswer")):
+            golds = [", ".join(golds)]
+        for gold in golds:
+            if fault := self._fault(gold):
+                raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {fault}")
+        return golds
+
+    def _fault(self, gold: str) -> str | None:
+        if _SPREADSHEET_DAMAGE.fullmatch(gold):
+            return "a spreadsheet turned it into a date or an error; format the column as text"
+        if self.decimal_commas and _COMMA_NUMBER.fullmatch(gold):
+            return "its comma may be a decimal comma; write a number as 2.5 and a list as 2, 5"
+        return _gold_fault(gold)
+
+    def _is_marked_synthetic(self, cells: Cells) -> bool:
+        if (flag := self.layout.optional(cells, "synthetic")) is not None:
+            return _is_true(flag)
+        return str(self.layout.optional(cells, "source")) in _SYNTHETIC_SOURCES
+
+    def _metadata(self, cells: Cells) -> str:
+        others = dict(cells)
+        if isinstance(others.get(self.layout.question[0]), str):
+            del others[self.layout.question[0]]
+        if self.layout.answer and not self.layout.worked:
+            others.pop(self.layout.answer[0], None)
+        return _encodable(to_json(others))
+
+
+@contextmanager
+def open_problem_file(source: Source, options: ReadOptions) -> Iterator[ProblemFile]:
+    """Detect a file's format and layout. Raises `UsageError` if it cannot be read without doubt."""
+    with open_rows(source, expected_columns(options.question, options.answer)) as file:
+        first = list(islice(file.rows, _SAMPLE_ROWS))
+        sample = [row.cells for row in first if isinstance(row.cells, dict)]
+        if not sample:
+            raise Unreadable(_why_no_rows(first, file.format))
+        layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
+        commas = file.decimal_commas_possible and _has_decimal_commas(sample, layout)
+        name = options.name or source.set_name
+        yield ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
+
+
+def _why_no_rows(rows: list[Row], kind: str) -> str:
+    if rows and isinstance(fault := rows[0].cells, Rejection):
+        return f"it has no readable row as {kind}. Mend row {rows[0].number}: {fault.detail}."
+    return f"read as {kind}, it has no rows. Check that it was saved or downloaded whole."
+
+
+def _has_decimal_commas(sample: list[Cells], layout: Layout) -> bool:
+    """Whether some gold looks like `2,5`, and none like `2.5`."""
+    golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
+    return any(map(_NOT_THOUSANDS.fullmatch, golds)) and not any(map(_POINT_NUMBER.match, golds))
+
+
+def _only_asks_for_proof(question: str) -> bool:
+    lowered = question.lower()
+    if "prove" not in lowered and " that" not in lowered:  # Far quicker than the patterns.
+        return False
+    return bool(_ASKS_FOR_PROOF.search(question)) and not _ASKS_FOR_VALUE.search(question)
+
+
+def _is_true(cell: Any) -> bool:
+    return str(cell).strip().lower() in ("true", "yes", "1", "1.0")
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _intact(text: str) -> str:
+    if "\x00" in text or _encodable(text) != text:
+        raise Rejection(Reason.BROKEN, "it holds bytes that are not text; save the file as UTF-8")
+    return text

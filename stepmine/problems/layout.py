@@ -1,0 +1,160 @@
+"""Which columns of a file hold the question and the gold."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from stepmine.problems.cells import gold_texts, has_marker, question_text, structured
+from stepmine.problems.rows import Rejection, Unreadable, column_key, is_blank
+
+Cells = dict[str, Any]
+
+# The first tier that a file has is used. Within a tier no name outranks another, so a file that
+# has two of them with different contents is ambiguous.
+_QUESTION_TIERS = (
+    ("question", "problem", "questions", "problems", "question_text", "problem_text"),
+    ("query", "problem_statement"),
+    ("prompt",),
+    ("input", "instruction", "inputs"),
+    ("messages", "conversations"),
+)
+_WORKED = ("solution", "solutions", "response", "output", "completion")
+_ANSWER_TIERS = (
+    ("final_answer",),
+    (
+        *("answer", "answers", "gold", "gold_answer", "ground_truth", "gt", "gt_answer"),
+        *("expected_answer", "correct_answer", "target", "targets", "reward_model.ground_truth"),
+    ),
+    ("extra_info.answer",),
+    _WORKED,
+    ("messages", "conversations"),
+)
+_key = lru_cache(maxsize=4096)(column_key)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Column names as the file spells them. Of several, the first that a row fills is read."""
+
+    question: tuple[str, ...]
+    answer: tuple[str, ...]
+    worked: bool
+    """Whether the answer column holds worked solutions, out of which the gold must be taken."""
+    lead_in: str | None
+    """A column with the first part of the question."""
+    original: str | None
+    """A column with the question that this one rewrites."""
+    columns: dict[str, str]
+    """Every column's name, by its key."""
+
+    def optional(self, cells: Cells, name: str) -> Any:
+        """A row's value in a column that the file need not have. `name` is a column key."""
+        return cells.get(self.columns[name]) if name in self.columns else None
+
+
+def expected_columns(*chosen: str | None) -> set[str]:
+    """The column keys by which a header row can be told from a title or from data."""
+    names = [name for tier in (*_QUESTION_TIERS, *_ANSWER_TIERS) for name in tier]
+    return {column_key(name) for name in (*names, *filter(None, chosen))}
+
+
+def detect_layout(
+    sample: Sequence[Cells], question: str | None, answer: str | None, *, answers: bool
+) -> Layout:
+    """Work out the layout from the first rows. Raises `Unreadable` rather than guess."""
+    names = _column_names(sample)
+    asked = _choose(sample, names, "question", question, _QUESTION_TIERS, question_text)
+    golds = _choose(sample, names, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
+    filled = [cell for cells in sample if not is_blank(cell := first_filled(cells, golds))]
+    by_name = bool(golds) and _key(golds[0]) in {*_WORKED, "messages", "conversations"}
+    columns = {_key(name): name for name in reversed(names)}
+    # SVAMP and ASDiv keep the story in `body`, and OlympiadBench its setting in `context`.
+    lead_in = columns.get("body") or ("finalanswer" in columns and columns.get("context"))
+    return Layout(
+        question=asked,
+        answer=golds,
+        worked=by_name or 2 * sum(map(has_marker, filled)) > len(filled),
+        lead_in=lead_in if lead_in and _key(asked[0]) == "question" else None,
+        original=columns.get("originalquestion"),
+        columns=columns,
+    )
+
+
+def first_filled(cells: Cells, columns: Sequence[str]) -> Any:
+    """The first of these columns' values that is not blank."""
+    for column in columns:
+        if not is_blank(cell := _lookup(cells, column)):
+            return cell
+    return None
+
+
+def _lookup(cells: Any, column: str) -> Any:
+    """A value by its name in any spelling, or by a path such as `reward_model.ground_truth`."""
+    if not isinstance(cells, dict):
+        return None
+    if column in cells:
+        return cells[column]
+    parent, dot, rest = column.partition(".")
+    if dot and parent in cells:
+        return _lookup(structured(cells[parent]), rest)
+    return next((cells[name] for name in cells if _key(str(name)) == _key(column)), None)
+
+
+def _column_names(sample: Sequence[Cells]) -> list[str]:
+    names: dict[str, None] = {}
+    for cells in sample:
+        for name, cell in cells.items():
+            names[name] = None
+            if isinstance(inner := structured(cell), dict):
+                names.update(dict.fromkeys(f"{name}.{child}" for child in inner))
+    return list(names)
+
+
+def _choose(
+    sample: Sequence[Cells],
+    names: list[str],
+    part: str,
+    chosen: str | None,
+    tiers: Sequence[Sequence[str]],
+    read: Callable[[Any], object],
+) -> tuple[str, ...]:
+    def is_filled(column: str) -> bool:
+        return any(not is_blank(_lookup(cells, column)) for cells in sample)
+
+    if chosen and (chosen in names or ("." in chosen and is_filled(chosen))):
+        return (chosen,)
+    present = [
+        found
+        for tier in ([[chosen]] if chosen else tiers)
+        if (found := [name for name in names if _key(name) in map(_key, tier)])
+    ]
+    if not present:
+        raise Unreadable(_missing(part, chosen, names))
+    columns = next((found for tier in present if (found := list(filter(is_filled, tier)))), None)
+    for cells in sample if columns and len(columns) > 1 else ():
+        values = {name: value for name in columns or () if (value := read(_lookup(cells, name)))}
+        if len(set(values.values())) > 1:
+            shown = " and ".join(
+                f"`{name}` ({str(value)[:40]!r})" for name, value in values.items()
+            )
+            raise Unreadable(f"the {part} could be in {shown}. Choose one with --{part}.")
+    return tuple(columns or present[0])
+
+
+def _golds(cell: Any) -> str:
+    with suppress(Rejection):
+        return " or ".join(gold.removesuffix(".0") for gold in gold_texts(cell, worked=False))
+    return ""
+
+
+def _missing(part: str, chosen: str | None, names: list[str]) -> str:
+    listed = ", ".join(f"`{name[:40]}`" for name in names[:30]) or "none"
+    if chosen:
+        close = get_close_matches(chosen, names, n=1)
+        hint = f" Did you mean `{close[0]}`?" if close else ""
+        return f"it has no column `{chosen}`. Its columns are {listed}.{hint}"
+    remedy = ", or pass --no-answers." if part == "answer" else "; a CSV file needs a header row."
+    return f"found no {part} among its columns ({listed}). Name the column with --{part}{remedy}"

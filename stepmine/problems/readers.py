@@ -1,0 +1,101 @@
+"""Open a problem file of any format as a stream of rows. Content decides, more than the name."""
+
+import lzma
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stepmine.problems import json_rows, table_rows
+from stepmine.problems.rows import MAX_ROW_CHARS, Row, Unreadable, to_json, too_long
+from stepmine.problems.sources import Source
+from stepmine.problems.text import detect_encoding, open_bytes, open_text
+from stepmine.schemas.errors import UsageError
+
+_HEAD_CHARS = 1 << 18
+_DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException)
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    format: str
+    """For the user to read, such as `CSV with semicolons (Windows-1252, header in row 3)`."""
+    rows: Iterator[Row]
+    decimal_commas_possible: bool = False
+
+
+@contextmanager
+def open_rows(source: Source, expected_columns: Collection[str]) -> Iterator[OpenFile]:
+    """Read a file. `expected_columns` are the column keys by which a header row is known.
+
+    `Unreadable`, raised here or by the caller's block, becomes a `UsageError` that names the file.
+    """
+    try:
+        with source.fetched() as path:
+            with open_bytes(path) as file:
+                magic = file.read(4)
+            if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                raise Unreadable("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
+            if magic == b"PAR1":
+                yield OpenFile("Parquet", _parquet_rows(path))
+            else:
+                with _open_text_rows(path, source.suffix, expected_columns) as opened:
+                    yield opened
+    except Unreadable as error:
+        raise UsageError(f"Cannot import {source.name}: {error}") from error
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise UsageError(f"Cannot read {source.name}: {cause}.") from error
+
+
+@contextmanager
+def _open_text_rows(path: Path, suffix: str, expected: Collection[str]) -> Iterator[OpenFile]:
+    encoding = detect_encoding(path)
+    with open_text(path, encoding) as file:
+        head = file.read(_HEAD_CHARS).lstrip("\ufeff")
+    start = head.lstrip()
+    if not start:
+        raise Unreadable("it is empty. Check that it was saved or downloaded whole.")
+    if start.startswith("version https://git-lfs"):
+        raise Unreadable("it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
+    if start[:20].lower().startswith(("<!doctype", "<html")):
+        raise Unreadable("it is a web page. Give the address of the raw file.")
+    kind = json_rows.json_kind(start, suffix)
+    notes = [] if encoding == "UTF-8" else [encoding]
+    with open_text(path, encoding) as file:
+        if kind == "JSON Lines":
+            yield OpenFile(_describe(kind, notes), json_rows.read_lines(file))
+        elif kind == "JSON":
+            yield OpenFile(_describe(kind, notes), json_rows.read_document(file))
+        else:
+            header = table_rows.find_header(head, expected)
+            notes += [f"header in row {header.row}"] if header.row > 1 else []
+            shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
+            yield OpenFile(shown, table_rows.read_table(file, header), header.delimiter == ";")
+
+
+def _describe(kind: str, notes: list[str]) -> str:
+    return f"{kind} ({', '.join(notes)})" if notes else kind
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    with open_bytes(path) as file:
+        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        batches = map(_with_plain_columns, parquet.iter_batches(batch_size=512, use_threads=False))
+        for number, cells in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
+            raw = to_json(cells)
+            yield too_long(number, raw) if len(raw) > MAX_ROW_CHARS else Row(number, raw, cells)
+
+
+def _with_plain_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    for index, column in enumerate(batch.columns):
+        if column.type == pa.float32():  # Widened directly, 0.1 would become 0.10000000149.
+            column = column.cast(pa.string()).cast(pa.float64())
+        elif pa.types.is_timestamp(column.type):  # Nanoseconds do not fit a datetime.
+            column = column.cast(pa.string())
+        batch = batch.set_column(index, batch.schema.names[index], column)
+    return batch

@@ -1,0 +1,71 @@
+"""Keeps `rejects` true to the latest reading of each file."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from stepmine.problems.spool import tuples
+from stepmine.schemas.problem_tables import REJECTS
+from stepmine.store.problem_store import Transaction
+
+
+class RejectLog:
+    """Importing a file again repeats none of its rejects, and drops those that it has mended.
+
+    A file that shares no row with the one imported before under its name is another file, and the
+    earlier one's rejects stay.
+    """
+
+    def __init__(self, change: Transaction, sources: Collection[str]) -> None:
+        self.reread: set[str] = set()
+        """The sources that are known to be a version of a file imported before."""
+        self._change = change
+        self._paths: list[str] = []
+        self._earlier: set[int] = set()
+        self._earlier_questions: set[int] = set()
+        self._repeated: set[int] = set()
+        for path in change.base.files["rejects"]:
+            named = change.workspace.read_table(path, ["source"])[0].unique().to_pylist()
+            if any(source in sources for source in named):
+                rows = change.workspace.read_table(path)
+                self._paths.append(path)
+                self._earlier.update(_fingerprints(rows))
+                self._earlier_questions.update(map(hash, tuples(rows, "source", "problem_id")))
+
+    def saw(self, source: str, problem_id: str) -> None:
+        """Note that this import read a question in a source."""
+        if hash((source, problem_id)) in self._earlier_questions:
+            self.reread.add(source)
+
+    def unrecorded(self, rejects: pa.Table) -> pa.Table:
+        """Those of this import's rejects that the workspace does not hold yet."""
+        if not self._earlier:
+            return rejects
+        fingerprints = _fingerprints(rejects)
+        repeated = self._earlier.intersection(fingerprints)
+        self._repeated |= repeated
+        is_new = pa.array([mark not in repeated for mark in fingerprints], pa.bool_())
+        self.reread.update(
+            source
+            for source, mark in zip(rejects["source"].to_pylist(), fingerprints, strict=True)
+            if mark in repeated
+        )
+        return rejects.filter(is_new)
+
+    def drop_mended(self) -> None:
+        """Remove the earlier rejects of reread files that this import did not give again."""
+        for path in self._paths if self._repeated != self._earlier else ():
+            rows = self._change.workspace.read_table(path)
+            keep = [
+                mark in self._repeated or source not in self.reread
+                for source, mark in zip(
+                    rows["source"].to_pylist(), _fingerprints(rows), strict=True
+                )
+            ]
+            if not all(keep):
+                self._change.remove("rejects", path)
+                self._change.add("rejects", rows.filter(keep))
+
+
+def _fingerprints(rejects: pa.Table) -> list[int]:
+    return list(map(hash, tuples(rejects, *REJECTS.names)))

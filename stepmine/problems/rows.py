@@ -1,0 +1,85 @@
+"""What every reader yields, why a row may be turned away, and the limits on one."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+MAX_ROW_CHARS = 4_000_000
+"""A longer row is rejected."""
+MAX_SCAN_CHARS = 32_000_000
+"""A row that has not ended by now stops the import: there is no telling where the next begins."""
+MAX_QUESTION_CHARS = 100_000
+MAX_NESTING = 64
+
+
+class Reason(StrEnum):
+    """Why a row is in `rejects`."""
+
+    BROKEN = "broken"
+    TOO_LARGE = "too_large"
+    NO_QUESTION = "no_question"
+    NO_ANSWER = "no_answer"
+    PROOF = "proof"
+    BAD_GOLD = "bad_gold"
+    DUPLICATE = "duplicate"
+    CONFLICT = "conflict"
+    CONTAMINATED = "contaminated"
+
+
+class Rejection(Exception):
+    """This row cannot be taken. The rest of the file can."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason = reason
+        self.detail = detail
+
+
+class Unreadable(Exception):
+    """The file cannot be taken. The message gives cause and remedy; the caller adds the name."""
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    """The line in JSON Lines, the spreadsheet row in CSV, and else the position, all from 1."""
+    raw: str
+    cells: dict[str, Any] | Rejection
+
+
+def too_long(number: int, raw: str) -> Row:
+    """The reject for a row past the size limit. Only its beginning is kept."""
+    detail = f"it is longer than {MAX_ROW_CHARS:,} characters"
+    return Row(number, raw[:10_000], Rejection(Reason.TOO_LARGE, detail))
+
+
+def column_key(name: str) -> str:
+    """A column's name without its letter case, spacing, punctuation and any remark in brackets."""
+    return re.sub(r"\([^()]*\)|[^\w.]|_", "", name).casefold()
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON for any cell: NaN becomes null, and dates and decimals become text."""
+    try:
+        return _ENCODER.encode(value)
+    except ValueError:
+        return _ENCODER.encode(json.loads(json.dumps(value, default=_text), parse_constant=_null))
+
+
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell or cell.isspace()
+    return cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _text(value: object) -> str:
+    return f"<{len(value)} bytes>" if isinstance(value, bytes) else str(value)
+
+
+def _null(_: str) -> None:
+    return None
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_text)
