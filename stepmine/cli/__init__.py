@@ -3,12 +3,15 @@
 Commands import their job when they run, so that none pays for another's libraries.
 """
 
+import signal
 import sys
 
 import typer
 
-from stepmine.cli import import_problems, terminal
+from stepmine.cli import generate, import_problems, terminal
 from stepmine.schemas.errors import StepmineError, UsageError
+
+_INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
 
 app = typer.Typer(
     help="Make step-level training data for math reasoning models.",
@@ -17,13 +20,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("import")(import_problems.command)
+app.command("generate")(generate.command)
 
 
 def main() -> None:
     """Exit with 0 when done, 1 when failed or incomplete, and 2 on bad usage or input."""
     terminal.show_logs()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As orderly as Ctrl-C.
     try:
         app(prog_name="stepmine")
+    except SystemExit as end:
+        if end.code != _INTERRUPTED:
+            raise
+        terminal.fail("Interrupted. What was committed is kept; run the command again to go on.")
+        sys.exit(1)
     except StepmineError as error:
         terminal.fail(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -6,7 +6,14 @@ import typer
 
 from stepmine.schemas.locations import DEFAULT_WORKSPACE
 
-__all__ = ["DEFAULT_WORKSPACE", "Overrides", "Round", "WorkspaceOption"]
+__all__ = [
+    "DEFAULT_WORKSPACE",
+    "BeamOptions",
+    "JobArgument",
+    "Overrides",
+    "Round",
+    "WorkspaceOption",
+]
 
 WorkspaceOption = Annotated[
     str,
@@ -16,6 +23,15 @@ WorkspaceOption = Annotated[
         envvar="STEPMINE_WORKSPACE",
         metavar="PATH_OR_URI",
         help="Where problems and results are kept.",
+    ),
+]
+JobArgument = Annotated[
+    str, typer.Argument(metavar="JOB", help="A YAML file, or a preset: demo, round1, round2.")
+]
+BeamOptions = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[-- BEAM_OPTIONS]", help="Passed to Beam, such as --runner=DaskRunner."
     ),
 ]
 Overrides = Annotated[

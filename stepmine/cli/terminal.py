@@ -2,6 +2,9 @@
 
 import logging
 import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 
 from rich.console import Console
 from rich.text import Text
@@ -19,6 +22,26 @@ def plain(text: str) -> str:
 
 def fail(message: str) -> None:
     err.print(Text.assemble(("Error: ", "bold red"), plain(message)))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show_facts(title: str, facts: Mapping[str, str]) -> None:
+    """A heading over aligned names and values. Empty values are left out."""
+    width = max(map(len, facts))
+    out.print(plain(title), style="bold")
+    for name, value in facts.items():
+        if value:
+            out.print(plain(f"  {name:<{width}}  {value}"))
+
+
+@contextmanager
+def results_as_logs() -> Iterator[None]:
+    """Send what is printed meanwhile to standard error: it is not this command's own result."""
+    with redirect_stdout(sys.stderr):
+        yield
 
 
 class _Handler(logging.Handler):

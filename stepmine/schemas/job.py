@@ -113,6 +113,17 @@ class RunSpec(Spec):
     shard_size: Count = 256
     concurrency: Count = 256
     commit_seconds: Seconds = 300
+    processes: Count = 1
+    problem_sets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    limit: Count | None = None
+    task: int = Field(0, ge=0)
+    tasks: Count = 1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.task >= self.tasks:
+            raise ValueError(f"task counts from 0, so it must be under tasks ({self.tasks})")
+        return self
 
 
 class Job(Spec):

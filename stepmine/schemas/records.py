@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+Rows = dict[str, list[dict[str, Any]]]
+"""Rows by the name of their table."""
 
 
 class Verdict(StrEnum):

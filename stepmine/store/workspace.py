@@ -4,9 +4,11 @@ Nothing is renamed or overwritten, so the same code is safe on object stores. Pa
 the workspace unless a name says otherwise.
 """
 
+import io
 import json
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +30,14 @@ MARKER = "stepmine.json"
 def unique_name() -> str:
     """A name that no other writer will choose, and that sorts by the time it was made."""
     return f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
+
+
+def parquet_bytes(rows: pa.Table, row_group_size: int | None = None) -> bytes:
+    sink = io.BytesIO()
+    pq.write_table(
+        rows, sink, compression="zstd", row_group_size=row_group_size, write_page_checksum=True
+    )
+    return sink.getvalue()
 
 
 @dataclass(frozen=True)
@@ -118,15 +128,10 @@ class Workspace:
 
     def write_table(self, path: str, rows: pa.Table, *, row_group_size: int | None = None) -> int:
         """Write a Zstd Parquet file and return its size in bytes."""
+        data = parquet_bytes(rows, row_group_size)
         with self.writer(path) as file:
-            pq.write_table(
-                rows,
-                file,
-                compression="zstd",
-                row_group_size=row_group_size,
-                write_page_checksum=True,
-            )
-            return file.tell()
+            file.write(data)
+        return len(data)
 
     def read_table(self, path: str, columns: Sequence[str] | None = None) -> pa.Table:
         with self.reader(path) as file:
@@ -137,6 +142,12 @@ class Workspace:
         for path in paths:
             with self._naming("delete", path), suppress(FileNotFoundError):
                 self.fs.rm_file(self._full(path))
+
+    def delete_folder(self, folder: str) -> None:
+        if self.is_local:
+            shutil.rmtree(self._full(folder), ignore_errors=True)
+        else:
+            self.delete(list(self.sizes(folder)))
 
     def _full(self, path: str) -> str:
         return f"{self.root}/{path}" if path else self.root

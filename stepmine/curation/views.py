@@ -1,0 +1,105 @@
+"""A DuckDB connection on which a workspace's committed files are views."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+
+from stepmine.schemas.errors import StorageError
+from stepmine.schemas.problem_tables import PROBLEM_TABLES
+from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.store.attempts import Attempt, superseded
+from stepmine.store.integrity import REPAIR_HINT, sound_attempts
+from stepmine.store.problem_store import problem_files
+from stepmine.store.workspace import Workspace
+
+Connection = duckdb.DuckDBPyConnection
+
+_QUERY_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+_FILE_FAULT = re.compile(r"[0-9a-f]{8}\.parquet|TProtocolException|ZSTD Decompression")
+
+
+def quote(text: str) -> str:
+    """Text as an SQL string literal."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+@contextmanager
+def named_errors() -> Iterator[None]:
+    """Turn DuckDB's failure to read a workspace file into an error with a remedy."""
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        if isinstance(error, _QUERY_ERRORS) or not _FILE_FAULT.search(str(error)):
+            raise
+        cause = str(error).splitlines()[0]
+        raise StorageError(f"A file cannot be read: {cause}\n{REPAIR_HINT}") from error
+
+
+@named_errors()
+def open_problems(workspace: Workspace) -> Connection:
+    """A connection with the views `problems` and `rejects`."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    if not workspace.is_local:
+        connection.register_filesystem(workspace.fs)
+    for table, files in problem_files(workspace).items():
+        schema = PROBLEM_TABLES[table]
+        source = _scan(workspace, files) if files else _empty(connection, table, schema)
+        connection.execute(f"CREATE VIEW {table} AS SELECT * FROM {source}")
+    return connection
+
+
+@named_errors()
+def open_tables(workspace: Workspace) -> Connection:
+    """A connection with a view of every table, as committed at this moment."""
+    connection = open_problems(workspace)
+    attempts = sound_attempts(workspace)
+    lost = superseded(attempts)
+    rows = [(name, problem_id) for name, problems in lost.items() for problem_id in problems]
+    columns = [pa.array([row[i] for row in rows], pa.string()) for i in (0, 1)]
+    _store(connection, "superseded", pa.table(columns, names=["attempt", "problem_id"]))
+
+    for table, schema in RESULT_TABLES.items():
+        groups: dict[tuple[int, bool], list[Attempt]] = defaultdict(list)
+        for attempt in attempts:
+            if table in attempt.files and len(lost.get(attempt.name, ())) < len(attempt.problems):
+                groups[attempt.round, attempt.name in lost].append(attempt)
+        selects = [
+            _select(workspace, table, members, filtered)
+            for (_, filtered), members in sorted(groups.items())
+        ] or [f"SELECT 0 AS round, * FROM {_empty(connection, table, schema)}"]
+        connection.execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(selects)}")
+    return connection
+
+
+def _select(workspace: Workspace, table: str, attempts: Sequence[Attempt], filtered: bool) -> str:
+    files = _scan(workspace, (attempt.path(table) for attempt in attempts))
+    select = f"SELECT {attempts[0].round:d} AS round, f.* FROM {files} f"
+    if not filtered:
+        return select
+    return (
+        f"{select} ANTI JOIN internal.superseded s "
+        "ON s.problem_id = f.problem_id AND s.attempt = parse_filename(f.filename, true)"
+    )
+
+
+def _scan(workspace: Workspace, paths: Iterable[str]) -> str:
+    # Hive detection is off because the workspace's own path may hold a `key=value`.
+    listed = ", ".join(quote(glob.escape(workspace.uri(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
+
+
+def _empty(connection: Connection, table: str, schema: pa.Schema) -> str:
+    return _store(connection, f"no_{table}", schema.empty_table())
+
+
+def _store(connection: Connection, name: str, rows: pa.Table) -> str:
+    """Copy rows to a table that `SHOW TABLES` does not list."""
+    connection.execute("CREATE SCHEMA IF NOT EXISTS internal")
+    connection.from_arrow(rows).create(f"internal.{name}")
+    return f"internal.{name}"

@@ -1,0 +1,82 @@
+"""The main job: search every problem of a round, and store the trees."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+
+from stepmine.jobs.import_problems import import_problems
+from stepmine.jobs.job_file import JobSource, Overrides, load_job
+from stepmine.jobs.runs import advance, run_attempts
+from stepmine.schemas.errors import StepmineError
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.launches import Beat, total
+from stepmine.store.manifests import round_run
+from stepmine.store.tally import Tally, tally
+from stepmine.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one call of `generate` has done so far."""
+
+    problems: int
+    """How many it set out to do."""
+    done: int
+    failed: int
+    solved: int
+    prompt_tokens: int
+    cached_tokens: int
+    generated_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Tally):
+    """A round's totals, over every call of `generate` that worked on it."""
+
+    round: int
+    seconds: float
+    """How long this call took."""
+    this_call: Progress
+
+
+def generate(
+    job: JobSource,
+    *,
+    workspace: Location = DEFAULT_WORKSPACE,
+    problems: Location | None = None,
+    overrides: Overrides = (),
+    beam_options: Sequence[str] = (),
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Summary:
+    """Search each training problem that has no `done` outcome in the job's round.
+
+    `problems`, or else the job's own `problems`, is imported first. A problem that fails is counted
+    in the summary. If the run as a whole cannot go on, finished trees are committed and
+    StepmineError is raised; on Ctrl-C likewise, with KeyboardInterrupt.
+    """
+    started = time.monotonic()
+    spec = load_job(job, overrides)
+    if source := problems or spec.problems:
+        import_problems(source, workspace=workspace)
+    store, run = Workspace.open(workspace), round_run(spec.round)
+
+    def watch(pending: int, beats: Sequence[Beat]) -> None:
+        if on_progress:
+            on_progress(_progress(pending, beats))
+
+    result = advance(store, spec, run, beam_options, watch)
+    if result.stopped:
+        raise StepmineError(
+            f"{result.stopped}\nCommitted trees are kept. Run the same command again to resume."
+        )
+    return Summary(
+        round=spec.round,
+        this_call=_progress(result.pending, result.beats),
+        **asdict(tally(store, run_attempts(store, spec.round, run))),
+        seconds=time.monotonic() - started,
+    )
+
+
+def _progress(problems: int, beats: Sequence[Beat]) -> Progress:
+    names = ("done", "failed", "solved", "prompt_tokens", "cached_tokens", "generated_tokens")
+    return Progress(problems, **{name: int(total(beats, name)) for name in names})

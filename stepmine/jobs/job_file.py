@@ -1,0 +1,141 @@
+"""Reading and validating a job, from a YAML file or a packaged preset."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from stepmine.prompts.templates import packaged_templates
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.job import Job
+
+JobSource = Job | Mapping[str, Any] | str | os.PathLike[str]
+Overrides = Mapping[str, Any] | Sequence[str]
+
+_PRESETS = Path(__file__).parent / "presets"
+_MAX_BYTES = 1 << 20
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which plain YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
+    """Validate a job: a YAML file, a preset's name, a mapping or a `Job`.
+
+    `overrides` holds `key=value` texts whose values are YAML, or maps dotted keys to values.
+    Relative paths in a file are relative to that file.
+    """
+    if isinstance(job, Job):
+        name, settings = "The job", job.model_dump()
+    elif isinstance(job, Mapping):
+        name, settings = "The job", dict(job)
+    else:
+        name, settings = os.fspath(job), _read(_find(os.fspath(job)))
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
+    for key, value in pairs:
+        settings = _with(settings, key.split("."), value)
+    try:
+        return Job.model_validate(settings)
+    except ValidationError as error:
+        faults = "".join(f"\n  {_explain(fault)}" for fault in error.errors())
+        raise UsageError(f"{name} is not valid:{faults}") from None
+
+
+def _find(name: str) -> Path:
+    presets = {path.stem: path for path in _PRESETS.glob("*.yaml")}
+    if Path(name).is_file() or (name not in presets and Path(name).exists()):
+        return Path(name)
+    if name in presets:
+        return presets[name]
+    raise UsageError(
+        f"There is no job file {name}. Name a YAML file or a preset: {', '.join(sorted(presets))}."
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise UsageError(f"{path} is over 1 MiB, so it is not a job file.")
+        settings = yaml.load(content, _Loader)
+    except OSError as error:
+        raise UsageError(f"Cannot read the job file {path}: {error.strerror}.") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        cause = str(error).replace('in "<byte string>", ', "")
+        raise UsageError(f"{path} is not valid YAML: {cause}") from None
+    if not isinstance(settings, dict):
+        raise UsageError(f"{path} must hold keys and values, such as `round: 1`.")
+
+    def anchor(section: Any, key: str) -> None:
+        value = section.get(key) if isinstance(section, dict) else None
+        if isinstance(value, str) and "://" not in value and value not in packaged_templates():
+            section[key] = str(path.parent / os.path.expanduser(value))
+
+    anchor(settings, "problems")
+    anchor(settings.get("policy"), "prompt_file")
+    return settings
+
+
+def _parse(override: str) -> tuple[str, Any]:
+    key, equals, value = override.partition("=")
+    if not equals or not key.strip():
+        raise UsageError(f"--set takes key=value, such as search.rollouts=4, not {override!r}.")
+    try:
+        return key.strip(), yaml.load(value, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise UsageError(f"The value of --set {key} is not valid YAML. Quote it.") from None
+
+
+def _with(settings: Any, keys: Sequence[str], value: Any) -> Any:
+    if not keys:
+        return value
+    section = dict(settings) if isinstance(settings, Mapping) else {}
+    section[keys[0]] = _with(section.get(keys[0]), keys[1:], value)
+    return section
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"{key}: unknown key. Did you mean {_nearest(key)}?"
+        case "missing":
+            return f"{key}: this key is required."
+        case "value_error":
+            return f"{key}: {fault['msg'].removeprefix('Value error, ')}."
+        case "model_type":
+            return f"{key}: expected keys and values under it."
+        case _:
+            return f"{key}: {fault['msg']}."
+
+
+def _nearest(key: str) -> str:
+    def likeness(known: str) -> float:
+        """Mostly by the last part, so that a key in the wrong section finds its home."""
+        last = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
+        return 2 * last.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
+
+    return max(known_keys(), key=likeness)
+
+
+def known_keys(spec: type[BaseModel] = Job, prefix: str = "") -> Iterator[str]:
+    """Every key of a job file, dotted."""
+    for name, field in spec.model_fields.items():
+        yield prefix + name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from known_keys(field.annotation, f"{prefix}{name}.")

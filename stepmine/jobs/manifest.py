@@ -1,0 +1,92 @@
+"""A run's manifest: how its data was made, and so what a resumed run may not change."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from stepmine import __version__
+from stepmine.grading import GRADER_VERSION
+from stepmine.schemas.columns import FORMAT_VERSION
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.job import Job
+from stepmine.store.manifests import manifest_path, read_manifest
+from stepmine.store.workspace import Workspace
+
+_SECRET_KEY = re.compile(r"(?:^|[_-])(?:token|key|secret|password)$", re.IGNORECASE)
+_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
+
+_DATA_KEYS = (
+    "seed", "reward", "policy.model", "policy.temperature", "policy.top_p",
+    "policy.max_step_tokens", "sandbox.timeout_seconds", "sandbox.memory_mb",
+    "sandbox.max_output_bytes",
+)  # fmt: skip
+"""Besides these, every key of `search`, the prompt's text and the model's revision shape the data."""
+
+
+def describe(job: Job, run: str, template: str, revision: str | None) -> dict[str, Any]:
+    return {
+        "format": FORMAT_VERSION,
+        "round": job.round,
+        "run": run,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "stepmine_version": __version__,
+        "grader_version": GRADER_VERSION,
+        "model_revision": revision,
+        "prompt": template,
+        "job": _without_secrets(job.model_dump(mode="json")),
+    }
+
+
+def claim(workspace: Workspace, manifest: dict[str, Any], *, is_unused: bool) -> None:
+    """Write the manifest, or check it against the one that the run already has.
+
+    `is_unused` says that nothing was or is being made under the old one, which may then go.
+    """
+    round, run = manifest["round"], manifest["run"]
+    path = manifest_path(round, run)
+    if is_unused and workspace.exists(path):
+        old = workspace.read_json([path]).get(path)
+        if old is None or _settings(old) != _settings(manifest):
+            workspace.delete([path])
+    with suppress(FileExistsError):
+        workspace.write_json(path, manifest)
+        return
+    before, now = _settings(read_manifest(workspace, round, run)), _settings(manifest)
+    changed = [key for key in now if key in before and before[key] != now[key]]
+    if changed:
+        lines = "".join(
+            f"\n  {key}: "
+            + ("its text differs" if key == "prompt" else f"{before[key]}, now {now[key]}")
+            for key in changed
+        )
+        raise UsageError(
+            f"Round {round} was started with other settings, and its data would not match:{lines}\n"
+            "Restore them to resume, or use another round (--set round=N) or workspace."
+        )
+
+
+def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, section in manifest["job"].items():
+        inner = section.items() if isinstance(section, dict) else ()
+        flat |= {name: section} | {f"{name}.{key}": value for key, value in inner}
+    settings = {k: v for k, v in flat.items() if k in _DATA_KEYS or k.startswith("search.")}
+    if manifest["model_revision"]:  # A server does not tell.
+        settings["model revision"] = manifest["model_revision"]
+    return settings | {"prompt": manifest["prompt"]}
+
+
+def _without_secrets(value: Any) -> Any:
+    match value:
+        case dict():
+            return {
+                key: "(hidden)" if _SECRET_KEY.search(key) else _without_secrets(inner)
+                for key, inner in value.items()
+            }
+        case list():
+            return [_without_secrets(inner) for inner in value]
+        case str() if "://" in value:
+            return _URL_SECRETS.sub("", value)
+        case _:
+            return value

@@ -1,0 +1,12 @@
+# Bootstrap: a large instruct model, prompted with examples.
+round: 1
+policy:
+  backend: server
+  url: http://127.0.0.1:8000/v1
+  model: Qwen/Qwen2.5-72B-Instruct
+  prompt: bootstrap
+search:
+  rollouts: 8
+  candidates: 5
+sandbox:
+  backend: docker

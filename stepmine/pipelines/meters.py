@@ -1,0 +1,57 @@
+"""Counting tokens, and the time that trees spend waiting for each tool."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from stepmine.schemas.protocols import Grader, Policy, Sandbox
+from stepmine.schemas.records import Completion, Execution, SampleRequest, Verdict
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tools:
+    policy: Policy
+    sandbox: Sandbox
+    grader: Grader
+
+
+class MeteredTools:
+    """One tree's policy, sandbox and grader. Calls that overlap count as one wait."""
+
+    def __init__(self, tools: Tools, counts: defaultdict[str, float]) -> None:
+        self._tools = tools
+        self._counts = counts
+        self._waiting: Counter[str] = Counter()
+        self._since: dict[str, float] = {}
+
+    async def sample(self, request: SampleRequest) -> list[Completion]:
+        completions = await self._timed("policy_seconds", self._tools.policy.sample(request))
+        for completion in completions:
+            self._counts["prompt_tokens"] += completion.prompt_tokens
+            self._counts["cached_tokens"] += completion.cached_tokens
+            self._counts["generated_tokens"] += completion.generated_tokens
+        return completions
+
+    async def run(self, steps: Sequence[str]) -> Execution:
+        return await self._timed("sandbox_seconds", self._tools.sandbox.run(steps))
+
+    async def grade(self, golds: Sequence[str], predicted: str | None) -> Verdict:
+        return await self._timed("grader_seconds", self._tools.grader.grade(golds, predicted))
+
+    async def same(self, first: str, second: str) -> bool:
+        return await self._timed("grader_seconds", self._tools.grader.same(first, second))
+
+    async def _timed(self, key: str, call: Awaitable[T]) -> T:
+        if not self._waiting[key]:
+            self._since[key] = time.monotonic()
+        self._waiting[key] += 1
+        try:
+            return await call
+        finally:
+            self._waiting[key] -= 1
+            if not self._waiting[key]:
+                self._counts[key] += time.monotonic() - self._since[key]

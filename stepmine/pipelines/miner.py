@@ -1,0 +1,78 @@
+"""Many trees in flight on one event loop, with nothing waiting on a barrier."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from stepmine.pipelines.breaker import Breaker
+from stepmine.pipelines.meters import MeteredTools, Tools
+from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.outbox import Outbox
+from stepmine.schemas.errors import PolicyUnavailable, StepmineError
+from stepmine.schemas.records import Problem, Rows
+from stepmine.search.judge import gold_reward
+from stepmine.search.rows import done_rows, failed_rows
+from stepmine.search.solve import Solver
+
+log = logging.getLogger(__name__)
+
+
+class Miner:
+    """Runs trees as tasks of `group`. What should end the job is raised there."""
+
+    def __init__(
+        self,
+        order: WorkOrder,
+        tools: Tools,
+        outbox: Outbox,
+        counts: defaultdict[str, float],
+        group: asyncio.TaskGroup,
+    ) -> None:
+        self._order = order
+        self._tools = tools
+        self._outbox = outbox
+        self._counts = counts
+        self._group = group
+        self._room = asyncio.Semaphore(order.job.run.concurrency)
+        self._breaker = Breaker(order.job.run.concurrency)
+
+    async def admit(self, problems: Sequence[Problem], trees: set[asyncio.Task[None]]) -> None:
+        """Start each problem as soon as there is room. Its task is in `trees` until it ends."""
+        for problem in problems:
+            await self._room.acquire()
+            self._counts["in_flight"] += 1
+            task = self._group.create_task(self._mine(problem))
+            trees.add(task)
+            task.add_done_callback(trees.discard)
+
+    async def _mine(self, problem: Problem) -> None:
+        error = None
+        try:
+            rows = await self._solve(problem)
+        except PolicyUnavailable:
+            raise  # No other problem would fare better.
+        except Exception as failure:
+            error = _describe(failure)
+            log.warning("Problem %s failed: %s", problem.problem_id, error)
+            rows = failed_rows(self._order.run, problem, error)
+        self._outbox.add(rows)
+        self._counts["in_flight"] -= 1
+        self._counts["failed" if error else "done"] += 1
+        self._counts["solved"] += bool(rows["outcomes"][0].get("correct_leaves"))
+        if self._breaker.record(failed=bool(error), in_flight=int(self._counts["in_flight"])):
+            raise StepmineError(f"Most problems are failing. The last error: {error}")
+        if self._outbox.is_full:
+            await self._outbox.flush()
+        self._room.release()
+
+    async def _solve(self, problem: Problem) -> Rows:
+        tools = MeteredTools(self._tools, self._counts)
+        solver = Solver(self._order.job, self._order.template, policy=tools, sandbox=tools)
+        reward = gold_reward(tools, problem.answers)
+        tree, prompt_tokens = await solver.solve(problem.problem_id, problem.question, reward)
+        return done_rows(self._order.run, problem, tree, prompt_tokens)
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, StepmineError) else f"{type(error).__name__}: {error}"

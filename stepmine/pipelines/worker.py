@@ -1,0 +1,192 @@
+"""The one worker of a process: a thread with an event loop, the tools, and the trees in flight.
+
+Beam calls it from any number of threads. Its tools outlive bundles, so a model loads once.
+"""
+
+import asyncio
+import logging
+import socket
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from typing import Any
+
+from stepmine.grading import open_grader
+from stepmine.models import open_policy
+from stepmine.pipelines.heartbeat import Heartbeat
+from stepmine.pipelines.meters import Tools
+from stepmine.pipelines.miner import Miner
+from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.outbox import Outbox
+from stepmine.sandbox import open_sandbox
+from stepmine.schemas.errors import StepmineError, StorageError
+
+log = logging.getLogger(__name__)
+
+
+class _Bundle(threading.local):
+    """The calling thread's trees in flight. On Dask, threads may share one DoFn object."""
+
+    def __init__(self) -> None:
+        self.trees: set[asyncio.Task[None]] = set()
+
+
+class _Stopped(Exception):
+    """The launch was told to end."""
+
+
+class Worker:
+    def __init__(self, order: WorkOrder) -> None:
+        self._order = order
+        self._launch = order.open_launch()
+        self._heartbeat = Heartbeat(self._launch)
+        self._outbox = Outbox(self._launch.workspace, order.job)
+        self._counts: defaultdict[str, float] = defaultdict(float)
+        self._bundle = _Bundle()
+        self._closing = threading.Event()
+        self._ready: Future[tuple[asyncio.AbstractEventLoop, asyncio.TaskGroup, Miner]] = Future()
+        self.ended: Future[None] = Future()
+        """Holds an error only if the workspace could not be told of it."""
+        threading.Thread(target=self._run, name="stepmine-worker", daemon=True).start()
+
+    def admit(self, shard: int) -> None:
+        """Return once the shard's last problem has started, so that the next can follow at once."""
+        trees = self._bundle.trees
+
+        async def admit(miner: Miner) -> None:
+            await miner.admit(await asyncio.to_thread(self._launch.read_shard, shard), trees)
+
+        self._call(admit)
+
+    def drain(self) -> None:
+        """Return once all that this thread admitted is committed, or the launch has stopped."""
+        trees = self._bundle.trees
+
+        async def drain(_: Miner) -> None:
+            if trees:
+                await asyncio.wait(trees)
+            await self._outbox.flush()
+            await self._beat()
+
+        self._call(drain)
+
+    def close(self) -> None:
+        """Drop the trees in flight, commit the finished ones, and release the tools."""
+        self._closing.set()
+        self.ended.result()
+
+    def _call(self, work: Callable[[Miner], Awaitable[None]]) -> None:
+        """Run a task beside the trees. If the worker ends instead, wait for its last commit."""
+        finished: Future[None] = Future()
+
+        async def task(miner: Miner) -> None:
+            await work(miner)
+            finished.set_result(None)
+
+        def start(group: asyncio.TaskGroup, miner: Miner) -> None:
+            with suppress(RuntimeError):  # The group is shutting down.
+                group.create_task(coroutine := task(miner))
+                return
+            coroutine.close()
+
+        self._wait(self._ready)
+        if not self.ended.done():
+            loop, group, miner = self._ready.result()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(start, group, miner)
+        self._wait(finished)
+
+    def _wait(self, future: Future[Any]) -> None:
+        wait([future, self.ended], return_when=FIRST_COMPLETED)
+        if self.ended.done():
+            self.ended.result()
+
+    def _run(self) -> None:
+        try:
+            asyncio.run(self._main())
+        except BaseException as error:
+            self.ended.set_exception(error)
+        else:
+            self.ended.set_result(None)
+
+    async def _main(self) -> None:
+        try:
+            await self._beat()
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._watch())
+                group.create_task(self._serve())
+        except* _Stopped:
+            pass
+        except* Exception as errors:
+            self._report(_first(errors))
+        self._counts["in_flight"] = 0
+        self._heartbeat.send(self._counts)
+
+    async def _serve(self) -> None:
+        job = self._order.job
+        async with (
+            open_sandbox(job.sandbox) as sandbox,
+            open_grader() as grader,
+            open_policy(job.policy) as policy,
+        ):
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tools = Tools(policy, sandbox, grader)
+                    miner = Miner(self._order, tools, self._outbox, self._counts, group)
+                    self._ready.set_result((asyncio.get_running_loop(), group, miner))
+                    await asyncio.Event().wait()
+            finally:
+                await self._outbox.flush()
+
+    async def _watch(self) -> None:
+        due = time.monotonic() + self._launch.beat_seconds
+        while not self._closing.is_set():
+            await asyncio.sleep(0.05)
+            if self._outbox.is_overdue:
+                await self._outbox.flush()
+            if time.monotonic() >= due:
+                await self._beat()
+                due = time.monotonic() + self._launch.beat_seconds
+        raise _Stopped
+
+    async def _beat(self) -> None:
+        self._counts["loop_seconds"] = time.thread_time()
+        if await asyncio.to_thread(self._heartbeat.send, dict(self._counts)) is not None:
+            raise _Stopped
+
+    def _report(self, error: BaseException) -> None:
+        """Stop the whole launch. Raising into Beam would only make it try the shard again."""
+        if not isinstance(error, StepmineError):
+            log.error("The worker on %s failed.", socket.gethostname(), exc_info=error)
+            error = StepmineError(f"A worker failed with {type(error).__name__}: {error}")
+        try:
+            self._launch.stop(str(error))
+        except StorageError:
+            raise error from None
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+_workers: dict[str, Worker] = {}
+_lock = threading.Lock()
+
+
+def worker_for(order: WorkOrder) -> Worker:
+    """This process's worker for a launch. It ends by itself when the launch does."""
+    with _lock:
+        if order.launch_name not in _workers:
+            for name in [name for name, worker in _workers.items() if worker.ended.done()]:
+                del _workers[name]
+            _workers[order.launch_name] = Worker(order)
+        return _workers[order.launch_name]
+
+
+def close_worker(order: WorkOrder) -> None:
+    """End the launch's worker in this process now, if there is one."""
+    if worker := _workers.get(order.launch_name):
+        worker.close()

@@ -1,0 +1,103 @@
+"""The Arrow schemas of what a run writes.
+
+`round` is in no file: it is the partition, `round=N`, which hive-aware readers turn into a column.
+"""
+
+import pyarrow as pa
+
+from stepmine.schemas.columns import column, table
+
+_KEY = (
+    column("run", pa.string(), "The run that made the row; `round-N` for a round's own data."),
+    column("problem_id", pa.string(), "The problem, as in `problems`."),
+)
+_TREE = column("tree", pa.int32(), "Which of the problem's trees, from 0.")
+_TEXTS = pa.list_(pa.string())
+
+OUTCOMES = table(
+    "One row per run and problem.",
+    *_KEY,
+    column("status", pa.string(), "`done`, or `failed` if a tool broke; a later run retries it."),
+    column("error", pa.string(), "Why it failed."),
+    column(
+        "difficulty", pa.string(), "`easy`: only correct answers; `medium`: both; `hard`: none."
+    ),
+    column("rollouts", pa.int32(), "Rollouts made, extra ones included."),
+    column("correct_leaves", pa.int32(), "Trajectories with the verdict `correct`."),
+    column("wrong_leaves", pa.int32(), "Trajectories with the verdict `wrong`."),
+    column("pass_rate", pa.float64(), "Share of the unsteered rollouts that were correct."),
+    column("pass_samples", pa.int32(), "How many rollouts `pass_rate` rests on."),
+    column("prompt_tokens", pa.int64(), "Prompt tokens sent, cached or not."),
+    column("generated_tokens", pa.int64(), "Tokens that the policy wrote."),
+    column("graded_against", _TEXTS, "The golds that the verdicts rest on."),
+)
+
+NODES = table(
+    "One row per candidate step, dropped ones too, and one for each root.",
+    *_KEY,
+    _TREE,
+    column("node_id", pa.int32(), "Its place in the order of sampling; the root is 0."),
+    column("parent_id", pa.int32(), "The step before it. Null at the root."),
+    column("depth", pa.int32(), "Steps from the root."),
+    column("action", pa.string(), "`root`, `step`, `run` (ends a code block) or `answer`."),
+    column("text", pa.string(), "The step with its markers; a `run` step includes the output."),
+    column("status", pa.string(), "`ok`, or why it was dropped."),
+    column("duplicate_of", pa.int32(), "For a `duplicate`, the sibling that stands for it."),
+    column("stdout", pa.string(), "What this step alone printed."),
+    column("error", pa.string(), "What went wrong in a dropped step."),
+    column("effect", _TEXTS, "Digests of the values it bound and of its output. Null if unknown."),
+    column("generated_tokens", pa.int32(), "Tokens spent on it."),
+    column("visits", pa.int32(), "Rewarded rollouts that passed through it."),
+    column("reward_sum", pa.float64(), "The sum of their rewards, each +1 or -1."),
+    column("prior", pa.float64(), "The reward model's score. Null without one."),
+    column("q", pa.float64(), "Mean reward, a prior counting as one visit. Null with neither."),
+    column("correct_leaves", pa.int32(), "`correct` trajectories through it."),
+    column("wrong_leaves", pa.int32(), "`wrong` trajectories through it."),
+    column("rollouts_ended", pa.int32(), "Rollouts that ended here, at an answer or a dead end."),
+    column("unsteered_ended", pa.int32(), "Those of them that no earlier result had steered."),
+    column("terminal", pa.bool_(), "Whether a solution ends here."),
+    column("answer", pa.string(), "The answer given, if a solution ends here."),
+    column("printed", pa.string(), "The code's result: the block's last step that printed."),
+    column("verdict", pa.string(), "The verdict on `answer`, once a rollout has ended here."),
+    column("printed_verdict", pa.string(), "The verdict on `printed`, likewise."),
+    column("printed_agrees", pa.bool_(), "Whether `answer` was shown to equal `printed`."),
+)
+
+TRAJECTORIES = table(
+    "One row per path on which a rollout reached an answer.",
+    *_KEY,
+    _TREE,
+    column("leaf_id", pa.int32(), "The node where it ends."),
+    column("node_ids", pa.list_(pa.int32()), "The node of each step."),
+    column("text", pa.string(), "The whole solution: its steps, joined."),
+    column("steps", _TEXTS, "The text of each step."),
+    column("q_values", pa.list_(pa.float64()), "Each step's `reward_sum / visits`, or null."),
+    column("mean_q", pa.float64(), "The mean of `q_values`."),
+    column("answer", pa.string(), "The answer given."),
+    column("verdict", pa.string(), "How `answer` compares with the gold."),
+    column("printed", pa.string(), "What the code printed as its result."),
+    column("printed_verdict", pa.string(), "How `printed` compares with the gold."),
+    column("flags", _TEXTS, "Signs of poor quality, such as `disputed`."),
+    column("label_source", pa.string(), "What the verdict rests on: `gold` or `consensus`."),
+)
+
+PAIRS = table(
+    "One row per preference pair. `prefix` followed by either side is a solution so far.",
+    *_KEY,
+    _TREE,
+    column("kind", pa.string(), "`step`: two sibling steps; `final`: two whole trajectories."),
+    column("prefix", pa.string(), "The steps before both sides. Empty for a `final` pair."),
+    column("chosen", pa.string(), "The better side."),
+    column("rejected", pa.string(), "The worse side."),
+    column("chosen_q", pa.float64(), "The step's `reward_sum / visits`, or the mean Q."),
+    column("rejected_q", pa.float64(), "Likewise."),
+    column("chosen_id", pa.int32(), "The step's node, or the trajectory's leaf."),
+    column("rejected_id", pa.int32(), "Likewise."),
+    column("chosen_correct_leaves", pa.int32(), "`correct` trajectories through the chosen node."),
+    column("chosen_wrong_leaves", pa.int32(), "`wrong` trajectories through it."),
+    column("rejected_correct_leaves", pa.int32(), "The same for the rejected node."),
+    column("rejected_wrong_leaves", pa.int32(), "The same for the rejected node."),
+    column("contrast", pa.string(), "`substance`, or why the sides may be equally good."),
+)
+
+RESULT_TABLES = {"outcomes": OUTCOMES, "nodes": NODES, "trajectories": TRAJECTORIES, "pairs": PAIRS}

@@ -1,0 +1,119 @@
+"""Growing a tree by Python steps: sample, parse, run, and keep what runs."""
+
+from collections.abc import Sequence
+
+from stepmine.prompts import markers
+from stepmine.prompts.boxed import last_boxed
+from stepmine.prompts.steps import OPENING, code_of, parse_step, with_output
+from stepmine.prompts.templates import render
+from stepmine.schemas.errors import PromptTooLong
+from stepmine.schemas.job import Job
+from stepmine.schemas.protocols import Policy, Sandbox
+from stepmine.schemas.records import Action, Completion, Execution, Finish, SampleRequest, Status
+from stepmine.search.effects import effect
+from stepmine.search.programs import Programs
+from stepmine.search.seeds import derive_seed
+from stepmine.search.tree import Node, Tree
+
+
+class CodeSteps:
+    """The expander of one tree. It is given the question, and never the gold."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        question: str,
+        *,
+        seed: int,
+        job: Job,
+        template: str,
+        policy: Policy,
+        sandbox: Sandbox,
+    ) -> None:
+        self.prompt_tokens = 0
+        self._tree = tree
+        self._question = question
+        self._seed = seed
+        self._job = job
+        self._template = template
+        self._policy = policy
+        self._programs = Programs(sandbox)
+
+    async def expand(self, node: Node) -> None:
+        await self.sample(node, self._job.search.candidates)
+
+    async def sample(self, parent: Node, n: int) -> list[Node]:
+        """Draw `n` more candidates, or none at the depth limit, and store them in seed order."""
+        if parent.depth >= self._job.search.max_depth:
+            return []
+        path = self._tree.path(parent)
+        nodes = [_candidate(parent, each) for each in await self._complete(parent, n)]
+
+        prefix = [code_of(step.text) for step in path]
+        code = [node for node in nodes if node.status is Status.OK and node.action != Action.ANSWER]
+        executions = await self._programs.run(prefix, [code_of(node.text) for node in code])
+        for node, execution in zip(code, executions, strict=True):
+            self._record(node, execution, self._programs.result(prefix), path)
+
+        for node in nodes:
+            if node.status is Status.OK:
+                self._read_answer(node, parent)
+                if twin := next((kept for kept in parent.children if kept.text == node.text), None):
+                    node.status, node.duplicate_of = Status.DUPLICATE, twin.node_id
+            self._tree.add(parent, node)
+        return nodes
+
+    async def _complete(self, parent: Node, n: int) -> list[Completion]:
+        spec = self._job.policy
+        request = SampleRequest(
+            prompt=render(self._template, self._question, self._tree.text(parent) or OPENING),
+            seed=derive_seed(self._seed, parent.node_id, parent.sampled),
+            max_tokens=spec.max_step_tokens,
+            n=n,
+            temperature=spec.temperature,
+            top_p=spec.top_p,
+            stop=markers.STOPS,
+            affinity=f"{self._seed:x}",
+        )
+        try:
+            completions = await self._policy.sample(request)
+        except PromptTooLong:
+            if parent is self._tree.root:
+                raise  # The question itself does not fit, which says nothing of any step.
+            return [Completion("", Finish.LENGTH)] * n
+        self.prompt_tokens += sum(completion.prompt_tokens for completion in completions)
+        return completions
+
+    @staticmethod
+    def _record(node: Node, execution: Execution, before: Execution, path: Sequence[Node]) -> None:
+        node.status, node.stdout = execution.status, execution.stdout
+        node.error = execution.error or None
+        if node.status is not Status.OK:
+            return
+        prints = [*_block_prints(path), node.stdout]
+        if markers.has_marker("".join(prints)):
+            node.status, node.error = Status.MALFORMED, "The output holds a marker."
+            return
+        node.effect = effect(before, execution)
+        if node.action is Action.RUN:
+            node.text = with_output(node.text, "".join(prints))
+            node.printed = next((text.strip() for text in prints[::-1] if text.strip()), None)
+
+    def _read_answer(self, node: Node, parent: Node) -> None:
+        if node.action is Action.ANSWER:
+            node.terminal, node.answer, node.printed = True, last_boxed(node.text), parent.printed
+        elif node.action is Action.RUN and self._job.search.answer == "output":
+            node.terminal, node.answer = True, node.printed
+
+
+def _candidate(parent: Node, completion: Completion) -> Node:
+    step = parse_step(completion, parent.action)
+    return Node(step.action, step.text, step.status, generated_tokens=completion.generated_tokens)
+
+
+def _block_prints(path: Sequence[Node]) -> list[str]:
+    """What each step of the code block that is still open printed."""
+    prints: list[str] = []
+    for step in path:
+        prints = [] if step.action is Action.RUN else [*prints, step.stdout]
+    return prints

@@ -1,0 +1,115 @@
+"""A finished tree as rows of the result tables, and the tree again from its rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from stepmine.schemas.records import Action, Problem, Rows, Status, Verdict
+from stepmine.search.flags import flags
+from stepmine.search.pairs import Pair, final_pairs, leaf_counts, mean_q, step_pairs
+from stepmine.search.tree import Node, Tree
+
+_STORED = [f.name for f in fields(Node) if f.name not in ("children", "sampled", "closed")]
+_SAMPLED = (
+    "text", "generated_tokens", "stdout", "error", "effect", "duplicate_of", "terminal", "answer",
+    "printed", "prior", "unsteered_ended",
+)  # fmt: skip
+
+
+def done_rows(run: str, problem: Problem, tree: Tree, prompt_tokens: int) -> Rows:
+    key = {"run": run, "problem_id": problem.problem_id, "tree": 0}
+    correct = leaf_counts(tree, tree.leaves(Verdict.CORRECT))
+    wrong = leaf_counts(tree, tree.leaves(Verdict.WRONG))
+    samples = sum(node.unsteered_ended for node in tree.nodes if node.reward is not None)
+    passes = sum(leaf.unsteered_ended for leaf in tree.leaves(Verdict.CORRECT))
+    outcome = {
+        "run": run,
+        "problem_id": problem.problem_id,
+        "status": "done",
+        "difficulty": difficulty(correct[tree.root], wrong[tree.root]),
+        "rollouts": tree.rollouts,
+        "correct_leaves": correct[tree.root],
+        "wrong_leaves": wrong[tree.root],
+        "pass_rate": passes / samples if samples else None,
+        "pass_samples": samples,
+        "prompt_tokens": prompt_tokens,
+        "generated_tokens": sum(node.generated_tokens for node in tree.nodes),
+        "graded_against": list(problem.answers),
+    }
+    return {
+        "outcomes": [outcome],
+        "nodes": [
+            key
+            | {name: getattr(node, name) for name in _STORED}
+            | {"q": node.q, "correct_leaves": correct[node], "wrong_leaves": wrong[node]}
+            for node in tree.nodes
+        ],
+        "trajectories": [key | _trajectory(tree, leaf) for leaf in tree.leaves()],
+        "pairs": [
+            key | _pair(tree, pair, correct, wrong)
+            for pair in (*step_pairs(tree), *final_pairs(tree))
+        ],
+    }
+
+
+def failed_rows(run: str, problem: Problem, error: str) -> Rows:
+    """A failure leaves an outcome and nothing else: half a tree would hold misleading Q-values."""
+    outcome = {"run": run, "problem_id": problem.problem_id, "status": "failed", "error": error}
+    return {"outcomes": [outcome]}
+
+
+def difficulty(correct: int, wrong: int) -> str:
+    if not correct:
+        return "hard"
+    return "medium" if wrong else "easy"
+
+
+def _trajectory(tree: Tree, leaf: Node) -> dict[str, Any]:
+    path = tree.path(leaf)
+    return {
+        "leaf_id": leaf.node_id,
+        "node_ids": [step.node_id for step in path],
+        "text": tree.text(leaf),
+        "steps": [step.text for step in path],
+        "q_values": [step.mean_reward for step in path],
+        "mean_q": mean_q(tree, leaf),
+        "answer": leaf.answer,
+        "verdict": leaf.verdict,
+        "printed": leaf.printed,
+        "printed_verdict": leaf.printed_verdict,
+        "flags": flags(path),
+        "label_source": "gold",
+    }
+
+
+def _pair(tree: Tree, pair: Pair, correct: Counter[Node], wrong: Counter[Node]) -> dict[str, Any]:
+    whole = pair.kind == "final"
+    row: dict[str, Any] = {
+        "kind": pair.kind,
+        "prefix": "" if whole else tree.text(pair.chosen).removesuffix(pair.chosen.text),
+        "chosen_q": pair.chosen_q,
+        "rejected_q": pair.rejected_q,
+        "contrast": pair.contrast,
+    }
+    for side, node in (("chosen", pair.chosen), ("rejected", pair.rejected)):
+        row[side] = tree.text(node) if whole else node.text
+        row[f"{side}_id"] = node.node_id
+        row[f"{side}_correct_leaves"] = correct[node]
+        row[f"{side}_wrong_leaves"] = wrong[node]
+    return row
+
+
+def unlabelled_tree(nodes: Iterable[Mapping[str, Any]]) -> tuple[Tree, list[Node]]:
+    """Rebuild a tree from its rows, with no verdict or visit; also list where each rollout ended."""
+    tree = Tree()
+    ends = []
+    for row in sorted(nodes, key=lambda row: row["node_id"]):
+        node = tree.root
+        if row["parent_id"] is not None:
+            node = Node(Action(row["action"]), status=Status(row["status"]))
+            tree.add(tree.nodes[row["parent_id"]], node)
+        for name in _SAMPLED:
+            setattr(node, name, row[name])
+        ends += [node] * row["rollouts_ended"]
+    return tree, ends

@@ -1,0 +1,125 @@
+"""The search tree, as flat data: a list of nodes in the order in which they were sampled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from stepmine.schemas.records import Action, Status, Verdict
+
+REWARDS = {Verdict.CORRECT: 1.0, Verdict.WRONG: -1.0, Verdict.NO_ANSWER: -1.0}
+"""Verdicts that are missing here give no reward."""
+
+DEAD_END_REWARD = -1.0
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A candidate step. The columns of the `nodes` table describe these fields."""
+
+    action: Action
+    text: str = ""
+    status: Status = Status.OK
+    node_id: int = 0
+    parent_id: int | None = None
+    depth: int = 0
+    generated_tokens: int = 0
+
+    stdout: str = ""
+    error: str | None = None
+    effect: list[str] | None = None
+    duplicate_of: int | None = None
+
+    terminal: bool = False
+    answer: str | None = None
+    printed: str | None = None
+    verdict: Verdict | None = None
+    printed_verdict: Verdict | None = None
+    printed_agrees: bool | None = None
+
+    rollouts_ended: int = 0
+    unsteered_ended: int = 0
+    visits: int = 0
+    reward_sum: float = 0.0
+    prior: float | None = None
+
+    children: list["Node"] = field(default_factory=list, repr=False)
+    """The candidates that were kept."""
+    sampled: int = 0
+    """How many candidates were drawn here, kept or not."""
+    closed: bool = False
+    """Every way on from here ends in an answer that cannot be graded."""
+
+    @property
+    def mean_reward(self) -> float | None:
+        """Terminal-guided Q: `reward_sum / visits`."""
+        return self.reward_sum / self.visits if self.visits else None
+
+    @property
+    def q(self) -> float | None:
+        """What selection goes by: a prior counts as one more visit."""
+        if self.prior is None:
+            return self.mean_reward
+        return (self.prior + self.reward_sum) / (1 + self.visits)
+
+    @property
+    def reward(self) -> float | None:
+        """What a rollout that ends here earns, or None if its answer could not be graded."""
+        return DEAD_END_REWARD if self.verdict is None else REWARDS.get(self.verdict)
+
+    @property
+    def disputed(self) -> bool:
+        """Of the boxed answer and the printed output, one is correct and the other wrong."""
+        return {self.verdict, self.printed_verdict} == {Verdict.CORRECT, Verdict.WRONG}
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.root = Node(Action.ROOT)
+        self.nodes = [self.root]
+
+    def add(self, parent: Node, node: Node) -> Node:
+        """Store a candidate. It becomes a child, open to selection, only if its status is OK."""
+        node.node_id = len(self.nodes)
+        node.parent_id = parent.node_id
+        node.depth = parent.depth + 1
+        self.nodes.append(node)
+        parent.sampled += 1
+        if node.status is Status.OK:
+            parent.children.append(node)
+        return node
+
+    def lineage(self, node: Node) -> Iterator[Node]:
+        """The node, then each of its ancestors up to the root."""
+        yield node
+        while node.parent_id is not None:
+            node = self.nodes[node.parent_id]
+            yield node
+
+    def path(self, node: Node) -> list[Node]:
+        """The steps that lead to a node, ending with it. The root is not a step."""
+        return list(self.lineage(node))[-2::-1]
+
+    def text(self, node: Node) -> str:
+        return "".join(step.text for step in self.path(node))
+
+    def backpropagate(self, leaf: Node, reward: float | None) -> None:
+        """End a rollout at `leaf`. With no reward nothing is counted, and the leaf is closed."""
+        leaf.rollouts_ended += 1
+        for node in self.lineage(leaf):
+            if reward is None:
+                node.closed = all(child.closed for child in node.children)
+            else:
+                node.visits += 1
+                node.reward_sum += reward
+                node.closed = False
+
+    @property
+    def rollouts(self) -> int:
+        return sum(node.rollouts_ended for node in self.nodes)
+
+    def leaves(self, verdict: Verdict | None = None) -> list[Node]:
+        """The answers that a rollout reached: all, or those with one verdict."""
+        return [
+            node
+            for node in self.nodes
+            if node.terminal and node.rollouts_ended and verdict in (None, node.verdict)
+        ]
