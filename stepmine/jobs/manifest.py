@@ -21,7 +21,7 @@ _DATA_KEYS = (
     "policy.max_step_tokens", "sandbox.timeout_seconds", "sandbox.memory_mb",
     "sandbox.max_output_bytes",
 )  # fmt: skip
-"""Besides these, every key of `search`, the prompt's text and the model's revision shape the data."""
+"""These shape the data, as do all of `search`, the prompt and the model revision."""
 
 
 def describe(job: Job, run: str, template: str, revision: str | None) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def advance(
 
 
 def _clear_dead_launches(workspace: Workspace, round: int, run: str) -> bool:
-    """Delete what killed drivers left, which also ends their workers. True if the run has others."""
+    """Delete what killed drivers left, which ends their workers. True if the run has others."""
     has_peers = False
     for launch in Launch.all(workspace):
         if launch.is_dead():

@@ -101,7 +101,7 @@ def _pair(tree: Tree, pair: Pair, correct: Counter[Node], wrong: Counter[Node]) 
 
 
 def unlabelled_tree(nodes: Iterable[Mapping[str, Any]]) -> tuple[Tree, list[Node]]:
-    """Rebuild a tree from its rows, with no verdict or visit; also list where each rollout ended."""
+    """Rebuild a tree from its rows, without verdicts or visits; list where each rollout ended."""
     tree = Tree()
     ends = []
     for row in sorted(nodes, key=lambda row: row["node_id"]):
