@@ -23,6 +23,10 @@ async def open_policy(spec: PolicySpec) -> AsyncIterator[Policy]:
             from stepmine.models.embedded.runner import open_torch
 
             opened = open_torch(spec)
+        case "vllm":
+            from stepmine.models.vllm_engine import open_vllm
+
+            opened = open_vllm(spec)
     async with opened as policy:
         yield policy
 

@@ -55,11 +55,11 @@ class PolicySpec(Spec):
     prompt: Literal["bootstrap", "tuned"] = "bootstrap"
     prompt_file: str | None = None
     chat_template: bool = False
-    temperature: float = Field(0.7, ge=0, le=2)
-    top_p: float = Field(1.0, gt=0, le=1)
+    temperature: float = Field(default=0.7, ge=0, le=2)
+    top_p: float = Field(default=1.0, gt=0, le=1)
     max_step_tokens: Count = 512
 
-    url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field((), repr=False)
+    url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(default=(), repr=False)
     api_key_env: str = "OPENAI_API_KEY"
     timeout_seconds: Seconds = 600
     outage_seconds: Seconds = 300
@@ -79,6 +79,8 @@ class PolicySpec(Spec):
             raise ValueError("each url must look like http://127.0.0.1:8000/v1")
         if not self.api_key_env.isidentifier():
             raise ValueError("api_key_env is the name of an environment variable, not the key")
+        if "hf_token" in self.engine_args:
+            raise ValueError("the job is saved in the workspace; put hf_token in $HF_TOKEN instead")
         if self.prompt_file and self.prompt == "tuned":
             raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
         return self

@@ -97,7 +97,7 @@ class _Reader:
         return self._by_row(output), self._by_row(mass[..., None])
 
     def _by_row(self, result: Tensor) -> Tensor:
-        split = result.unflatten(2, (self._queries, self._group)).transpose(1, 2)
+        split = torch.unflatten(result, 2, (self._queries, self._group)).transpose(1, 2)
         return split.reshape(self._batch * self._queries, -1, result.shape[-1])
 
 

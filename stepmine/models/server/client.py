@@ -73,11 +73,12 @@ class ServerPolicy:
             raise
 
     async def _send(self, member: Member, request: SampleRequest) -> list[Completion]:
+        sent_at = time.monotonic()
         member.load += request.n
         try:
             completions = await member.completer.complete(request)
         except Fault as fault:
-            self._pool.failed(member, fault)
+            self._pool.failed(member, fault, sent_at)
             raise
         finally:
             member.load -= request.n
@@ -93,7 +94,7 @@ class ServerPolicy:
                 history.blame = _MOST_BLAME
         elif others_served:
             history.blame += _BLAME_FOR_TIMEOUT if isinstance(fault, TimedOut) else 1
-        elif history.failures > 2 and not member.load:
+        elif (history.failures > 2 or isinstance(fault, TimedOut)) and not member.load:
             # With no other traffic, only another request can tell whether the server works.
             with suppress(Fault, RequestRejected):
                 await self._send(member, _CANARY)

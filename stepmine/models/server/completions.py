@@ -25,7 +25,8 @@ _NEUTRAL = {
     "spaces_between_special_tokens": False,
 }
 _TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|too (long|large)|HTTP 413"
+    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|HTTP 413"
+    r"|(prompt|input|request)[^.]* too (long|large)"
     r"|max_new_tokens` must be <=|must have less than \d+ tokens|max_tokens must be at least 1",
     re.IGNORECASE,
 )

@@ -94,6 +94,8 @@ class Endpoint:
 
         Raises a Fault or Refused.
         """
+        if self._session.closed:
+            raise Down("the policy was closed")
         base = self._base.removesuffix("/v1") if path.startswith("/") else self._base + "/"
         try:
             async with self._session.request(

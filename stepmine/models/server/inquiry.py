@@ -57,9 +57,9 @@ async def _check(endpoint: Endpoint, spec: PolicySpec) -> ModelInfo | StepmineEr
             return error
         except (Unauthorized, RequestRejected) as error:
             return UsageError(f"The policy server at {endpoint.name}: {str(error).rstrip('.')}.")
+        except Throttled:
+            return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
         except Fault as fault:
-            if isinstance(fault, Throttled) and str(fault).startswith("HTTP 429"):
-                return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
             if isinstance(fault, Down | TimedOut) or attempt == _ATTEMPTS:
                 return PolicyUnavailable(f"The policy server at {endpoint.name} is down: {fault}.")
         await asyncio.sleep(0.1 * attempt)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections import OrderedDict
@@ -10,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stepmine.models.server.completions import Completer
-from stepmine.models.server.endpoint import Down, Fault, Throttled, Unauthorized
+from stepmine.models.server.endpoint import Down, Fault, Throttled, TimedOut, Unauthorized
 from stepmine.schemas.errors import PolicyUnavailable
 
 log = logging.getLogger(__name__)
 
-_FAULTS_IN_A_ROW = 5  # Take an endpoint out.
+_FAULTS_IN_A_ROW = 5
 _REMEMBERED_AFFINITIES = 65_536
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
@@ -28,6 +29,7 @@ class Member:
     completer: Completer
     load: int = 0
     """Samples in flight."""
+    served_at: float = -math.inf
     faults: int = 0
     """Since the last success."""
     last_fault: Fault | None = None
@@ -40,6 +42,12 @@ class Member:
     @property
     def ready_at(self) -> float:
         return max(self.paused_until, self.trial_at or 0)
+
+    def looks_dead(self, fault: Fault, sent_at: float) -> bool:
+        if isinstance(fault, TimedOut):
+            return self.served_at < sent_at
+        # Errors come back sooner than text, so a run of them says little while much is in flight.
+        return isinstance(fault, Down) or self.faults >= _FAULTS_IN_A_ROW + self.load
 
     def backoff(self, now: float) -> float:
         """A pause that grows with the trouble's age, however many requests have met it."""
@@ -69,10 +77,12 @@ class Pool:
             serving = [member for member in ready if member.trial_at is None]
             due = [member for member in ready if member.trial_at is not None]
             home = self._homes.get(affinity)
-            # A trial falls to a request with no cache to lose and no failure behind it.
-            if due and (not serving or (home not in serving and not retry)):
+            if serving:
+                # A trial may hang: risk one request, with no cache to lose and no past failure.
+                due = [] if home in serving or retry else [m for m in due if not m.load]
+            if due:
                 due[0].trial_at = now + max(due[0].backoff(now), 1)
-                return due[0]
+                return self._settle(affinity, due[0], serving)
             if serving:
                 return self._settle(affinity, home if home in serving else None, serving)
             soonest = min(member.ready_at for member in self._members)
@@ -94,6 +104,7 @@ class Pool:
 
     def succeeded(self, member: Member) -> None:
         self.successes += 1
+        member.served_at = time.monotonic()
         member.faults = 0
         member.failing_since = member.last_fault = None
         if member.trial_at is not None:
@@ -101,7 +112,7 @@ class Pool:
             log.warning("%s is back.", member.name)
             self._wake()
 
-    def failed(self, member: Member, fault: Fault) -> None:
+    def failed(self, member: Member, fault: Fault, sent_at: float) -> None:
         """Note a fault. Raises PolicyUnavailable if it is time to give up."""
         now = time.monotonic()
         member.last_fault = fault
@@ -110,7 +121,7 @@ class Pool:
             member.paused_until = max(member.paused_until, now + max(pause, _SHORTEST_PAUSE))
         else:
             member.faults += 1
-            if member.faults < _FAULTS_IN_A_ROW and not isinstance(fault, Down):
+            if member.trial_at is None and not member.looks_dead(fault, sent_at):
                 return
             if member.trial_at is None and not self._closed:
                 log.warning("%s is out, and will be tried again: %s.", member.name, fault)

@@ -1,0 +1,146 @@
+"""A completions server on loopback, with vLLM's behaviour by default and others' on request.
+
+Its model is a toy whose tokens are words: it continues a count, or draws words by seed.
+"""
+
+import asyncio
+import random
+import re
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+MODEL = "toy"
+CONTEXT = 2048
+BOS = "<s>"
+
+
+def words(text):
+    return re.findall(r"\s*[^\s,]+|,|\s+", text)
+
+
+def continuation(prompt, seed, temperature):
+    if prompt.endswith("<|im_start|>assistant\n"):
+        yield from words("Yes.")
+    elif count := re.search(r"(\d+),$", prompt):
+        for number in range(int(count[1]) + 1, CONTEXT * 2):
+            yield from (f" {number}", ",")
+    else:
+        rng = random.Random(f"{prompt} {seed if temperature else 0}")
+        while True:
+            yield f" w{rng.randrange(1000)}"
+
+
+class CompletionsServer:
+    def __init__(self, **quirks):
+        self.key = None
+        self.stop_reason = True
+        self.keeps_stop = False
+        self.ignores_n = False
+        self.lists_models = True
+        self.needs_room = False  # Refuses a request unless all of max_tokens fit.
+        self.delay = 0
+        self.intercept = lambda body: None  # May return a response to send instead.
+        assert quirks.keys() <= vars(self).keys()
+        vars(self).update(quirks)
+        self.bodies = []
+        self.authorizations = set()
+        self.port = 0
+        self._prompts = set()
+        self._runner = None
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    async def start(self):
+        app = web.Application(middlewares=[self._authorize])
+        app.router.add_get("/v1/models", self._models)
+        app.router.add_post("/v1/completions", self._complete)
+        app.router.add_post("/tokenize", self._tokenize)
+        app.router.add_post("/detokenize", self._detokenize)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024).start()
+        self.port = self._runner.addresses[0][1]
+
+    async def stop(self):
+        if self._runner:
+            runner, self._runner = self._runner, None
+            await runner.cleanup()
+
+    @web.middleware
+    async def _authorize(self, request, handler):
+        given = request.headers.get("Authorization")
+        self.authorizations.add(given)
+        if self.key and given != f"Bearer {self.key}":
+            return error(401, f"Incorrect API key provided: {given}")
+        return await handler(request)
+
+    async def _models(self, request):
+        if not self.lists_models:
+            raise web.HTTPNotFound
+        return web.json_response({"data": [{"id": MODEL}, {"id": "toy-large"}]})
+
+    async def _tokenize(self, request):
+        body = await request.json()
+        if "messages" in body:
+            text = f"{BOS}[INST] {body['messages'][0]['content']} [/INST]"
+        else:
+            text = BOS * body["add_special_tokens"] + body["prompt"]
+        return web.json_response({"tokens": list(map(ord, text))})
+
+    async def _detokenize(self, request):
+        return web.json_response({"prompt": "".join(map(chr, (await request.json())["tokens"]))})
+
+    async def _complete(self, request):
+        body = await request.json()
+        self.bodies.append(body)
+        if (response := self.intercept(body)) is not None:
+            return await response if asyncio.iscoroutine(response) else response
+        prompt = body["prompt"]
+        length = len(words(prompt))
+        if body["model"] != MODEL:
+            return error(404, f"The model `{body['model']}` does not exist.")
+        if length + (body["max_tokens"] if self.needs_room else 1) > CONTEXT:
+            return error(400, f"This model's maximum context length is {CONTEXT} tokens.")
+        if body["n"] > 1 and not body["temperature"]:
+            return error(400, "n must be 1 when using greedy sampling.")
+        await asyncio.sleep(self.delay)
+        n = 1 if self.ignores_n else body["n"]
+        choices = [self._choice(body, i, CONTEXT - length) for i in range(n)]
+        known = max((p for p in self._prompts if prompt.startswith(p)), key=len, default="")
+        self._prompts.add(prompt)
+        usage = {
+            "prompt_tokens": length,
+            "completion_tokens": sum(choice.pop("tokens") for choice in choices),
+            "prompt_tokens_details": {"cached_tokens": len(words(known))},
+        }
+        return web.json_response({"choices": choices[::-1], "usage": usage})
+
+    def _choice(self, body, index, room):
+        text, tokens, finish, matched = "", 0, "stop", None
+        for word in continuation(body["prompt"], body["seed"] + index, body["temperature"]):
+            text, tokens = text + word, tokens + 1
+            if matched := next((stop for stop in body.get("stop", ()) if stop in text), None):
+                text = text[: text.index(matched)] + matched * self.keeps_stop
+                break
+            if tokens == min(body["max_tokens"], room):
+                finish = "length"
+                break
+        choice = {"index": index, "text": text, "finish_reason": finish, "tokens": tokens}
+        return choice | ({"stop_reason": matched} if self.stop_reason else {})
+
+
+def error(status, message, **headers):
+    return web.json_response({"error": {"message": message}}, status=status, headers=headers)
+
+
+@asynccontextmanager
+async def serving(**quirks):
+    server = CompletionsServer(**quirks)
+    await server.start()
+    try:
+        yield server
+    finally:
+        await server.stop()
