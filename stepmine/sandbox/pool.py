@@ -30,6 +30,7 @@ async def open_sandbox(spec: SandboxSpec) -> AsyncIterator[Sandbox]:
         await asyncio.to_thread(pool.start)
         yield pool
     finally:
+        pool.closed = True  # On the loop's thread, so that no call can slip in behind the last.
         await asyncio.to_thread(pool.close)
 
 
@@ -59,11 +60,11 @@ class _Pool:
         self._queue: SimpleQueue[tuple[list[str], Future[Execution]] | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads: list[threading.Thread] = []
-        self._started = self._closed = False
+        self._started = self.closed = False
 
     def start(self) -> None:
         with self._lock:  # If the caller is cancelled meanwhile, `close` waits for this.
-            if self._closed:
+            if self.closed:
                 return
             self._backend = _backend(self._spec)
             self._fleet = Fleet(self._spec, self._backend)
@@ -75,7 +76,7 @@ class _Pool:
     async def run(self, steps: Sequence[str]) -> Execution:
         if isinstance(steps, str):
             raise TypeError("steps must be a sequence of sources, not one string")
-        if self._closed:
+        if self.closed:
             raise SandboxUnavailable("The sandbox is closed.")
         result: Future[Execution] = Future()
         self._queue.put((list(steps) or [""], result))
@@ -83,9 +84,8 @@ class _Pool:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-        if not self._started:
-            return
+            if not self._started:
+                return
         self._fleet.close()
         for _ in self._threads:
             self._queue.put(None)
@@ -104,7 +104,7 @@ class _Pool:
         def on_slow() -> None:
             nonlocal replaced
             with self._lock:
-                if replaced or self._closed:
+                if replaced or self.closed:
                     return
                 self._threads = [thread for thread in self._threads if thread.is_alive()]
                 if len(self._threads) < self._workers * (1 + _SLOW_PER_WORKER):

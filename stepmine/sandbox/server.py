@@ -64,7 +64,7 @@ class Server:
         self._settings = settings
 
     def start(self) -> None:
-        """Send the server its code, and wait until it has run an empty step under confinement."""
+        """Send the server its code, and wait until it has passed its self-test."""
         self._ask([_sources(), self._settings._asdict()], STARVED_SECONDS, lambda: None)
 
     def run(self, steps: Sequence[str], on_slow: Callable[[], None]) -> Execution:

@@ -103,8 +103,8 @@ class SearchSpec(Spec):
 class SandboxSpec(Spec):
     backend: Literal["docker", "process"] = "process"
     timeout_seconds: Seconds = 10
-    memory_mb: int = Field(1024, ge=64)
-    max_output_bytes: Count = 8192
+    memory_mb: int = Field(default=1024, ge=64, le=1 << 20)
+    max_output_bytes: int = Field(default=8192, ge=1, le=1 << 24)
     workers: Count | None = None
     image: str | None = None
     base_image: str = "python:3.11-slim"

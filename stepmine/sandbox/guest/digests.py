@@ -160,7 +160,7 @@ class _Walk:
         if kind is tuple or kind is list:
             return value, kind is list
         if kind is set or kind is frozenset:
-            self._spend(len(value))
+            self._spend(len(value) * 8)
             if not all(map(_hashes_by_value, value)):
                 raise _Doubt
             return value, kind is set  # In order, which a later print shows.
@@ -178,7 +178,7 @@ class _Walk:
             return (str(value),), False
         if kind is range or kind is slice:
             return (value.start, value.stop, value.step), False
-        if kind is ModuleType and sys.modules.get(value.__name__) is value:
+        if kind is ModuleType and id(sys.modules.get(value.__name__)) == id(value):
             return (value.__name__,), False
         if kind is CodeType:
             return [getattr(value, field) for field in _CODE_FIELDS], False
@@ -210,7 +210,8 @@ class _Walk:
             return (value.shape, *value.flat()), True
         if isinstance(value, sympy.Basic):
             # What sympy's own equality compares: arguments, assumptions, precision.
-            return (type(value), *value._hashable_content()), False
+            content = value._hashable_content()
+            return (type(value), () if content is value._args else value.args, *content), False
         raise _Doubt
 
     def _numpy(self, value: Any) -> tuple[Iterable[object], bool]:
@@ -221,12 +222,11 @@ class _Walk:
         self._spend(value.nbytes)
         parts = [value.dtype.str, value.shape, value.tobytes()]
         if array:
-            if value.base is not None:  # A view: it shares memory with any other of the same base.
-                parts += [self._claim(value.base), type(value.base) is numpy.ndarray]
-                if type(value.base) is not numpy.ndarray or parts[-2]:
-                    raise _Doubt
+            owner = value if value.base is None else value.base  # Views share its memory.
+            if type(owner) is not numpy.ndarray or self._claim(owner):
+                raise _Doubt
             parts += [value.strides, value.flags.writeable]
-        return parts, array
+        return parts, False
 
 
 def _public(value: Any) -> bool:

@@ -28,7 +28,7 @@ _ATTRIBUTES = {"Fraction"} | {
     name
     for owner in (math, itertools, fractions.Fraction, int, float, str, list, dict, set)
     for name in dir(owner)
-    if not name.startswith("_")
+    if not name.startswith("_") and name not in ("format", "format_map", "encode")
 }
 # Left out: classes, generator functions and coroutines, whose finalisers could run after the
 # program's end; and `match`, which reads attributes.
@@ -59,7 +59,9 @@ def _judge(source: str) -> bool:
             _verdicts.clear()
         try:
             _verdicts[key] = all(map(_harmless, ast.walk(ast.parse(source))))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError:
+            _verdicts[key] = True  # It will never run.
+        except (ValueError, RecursionError, MemoryError):
             _verdicts[key] = False
     return _verdicts[key]
 
@@ -68,6 +70,8 @@ def _harmless(node: ast.AST) -> bool:
     match node:
         case ast.Name(name):
             return name not in _UNSAFE_NAMES and not name.startswith("__")
+        case ast.Attribute(ast.Constant(str(template)), "format", ast.Load()):
+            return "_" not in template  # A template can read attributes.
         case ast.Attribute(_, name, context):
             return name in _ATTRIBUTES and isinstance(context, ast.Load)
         case ast.Import(names):

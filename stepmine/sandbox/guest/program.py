@@ -2,6 +2,7 @@
 
 import builtins
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from os import fstat, ftruncate
 from types import CodeType, ModuleType
@@ -82,15 +83,10 @@ def _join_threads() -> None:
 
 def _printed(output: int) -> int:
     """Flush and measure the output. Raises OSError if it is no longer the runner's own."""
-    try:
-        if not sys.stdout.closed:
-            sys.stdout.flush()
-    except Exception:
-        pass  # The step put an object of its own there.
-    try:
+    with suppress(Exception):  # The step may have put an object of its own there.
+        sys.stdout.flush()
+    with suppress(ValueError, OSError):  # Closed, which flushed it; or full, which the size shows.
         _flush()
-    except (ValueError, OSError):
-        pass  # Closed or detached, which flushed it; or full, which the size shows.
     found = fstat(1)
     if found.st_ino != output:
         raise OSError

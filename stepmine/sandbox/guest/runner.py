@@ -152,6 +152,8 @@ class Runner:
             self._check_confined()
             if scratch.overfull():
                 return _TOO_MANY_FILES
+            if self._board.status == "exception" and not os.statvfs(".").f_bavail:
+                raise Fault(f"the disk that holds {os.getcwd()} is full")
         if self._board.phase != RUNNING:
             return None
         if stopped:

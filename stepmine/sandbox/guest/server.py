@@ -21,6 +21,9 @@ from .settings import Fault, Settings
 _IDLE_SECONDS = 900
 """A host that vanished without hanging up, as across a network, leaves no server for longer."""
 
+_SELF_TEST = "import bisect, colorsys, unicodedata; open('file', 'w').close()"
+"""If confinement broke imports, shared libraries or the scratch space, steps would be blamed."""
+
 
 def main(fields: dict[str, Any]) -> None:
     """Serve until the host hangs up. A fault is the server's last reply."""
@@ -56,7 +59,10 @@ def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     single = Runner(settings, confinement, host, lasting=False)
     lasting = Runner(settings, confinement, host, lasting=True)
     try:
-        _send(replies, single.run([""]))  # Ready, and shown to be able to confine.
+        ready = single.run([_SELF_TEST])
+        if ready["status"] != "ok":
+            raise Fault(f"its self-test failed with {ready['error']}")
+        _send(replies, ready)
         while select.select([host], [], [], _IDLE_SECONDS)[0] and (line := requests.readline()):
             steps = json.loads(line)
             _send(replies, (lasting if is_inert(steps) else single).run(steps))
