@@ -61,6 +61,7 @@ def load(settings: Settings) -> list[str]:
         numpy_random = import_module("numpy.random")
         numpy_random.seed(0)
         numpy_random.bit_generator.randbits = _entropy.getrandbits
+    _entropy.seed(1)  # Imports drew from it, and servers that import less must agree.
     return names
 
 
