@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepmine.problems.candidates import ProblemFile, ReadOptions, open_problem_file
+from stepmine.problems.cells import Holds
 from stepmine.problems.contamination import HeldOutQuestion
 from stepmine.problems.merge import Merge, Tally
 from stepmine.problems.sources import Source, find_sources
@@ -181,7 +182,7 @@ def _file_report(file: ProblemFile, tally: Tally) -> FileReport:
         format=file.format,
         question_column=file.layout.question[0],
         answer_column=next(iter(file.layout.answer), None),
-        answer_in_solution=file.layout.worked,
+        answer_in_solution=file.layout.holds is Holds.SOLUTIONS,
         problem_set=file.problem_set,
         added=tally.added,
         present=tally.present,

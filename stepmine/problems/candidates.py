@@ -9,11 +9,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from stepmine.grading import gold_fault
-from stepmine.problems.cells import gold_texts, question_text
+from stepmine.problems.cells import Holds, gold_texts, question_text
 from stepmine.problems.identity import problem_id
 from stepmine.problems.layout import Cells, Layout, detect_layout, expected_columns, first_filled
 from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import (
+    MAX_GOLDS,
     MAX_QUESTION_CHARS,
     Reason,
     Rejection,
@@ -22,6 +23,7 @@ from stepmine.problems.rows import (
     to_json,
 )
 from stepmine.problems.sources import Source
+from stepmine.problems.spreadsheets import has_decimal_commas, spreadsheet_fault
 
 _SAMPLE_ROWS = 200
 _NO_GOLD = {"notfound", "not found", "n/a", "#n/a", "nan", "null", "unknown", "tbd", "?", "-"}
@@ -30,16 +32,8 @@ _ASKS_FOR_PROOF = re.compile(r"\b(prove|show that|demonstrate that)\b", re.I)
 _ASKS_FOR_VALUE = re.compile(
     r"\?|\b(find|determine|compute|calculate|evaluate|solve|simplify|what|how)\b", re.I
 )
-_SPREADSHEET_DAMAGE = re.compile(
-    r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!)|\d{4}-\d\d-\d\d 00:00:00"
-    r"|\d{1,2}[-.] ?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
-    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d"
-)
-_COMMA_NUMBER = re.compile(r"-?\d[\d.\s]*,\d+\s*[%€]?")
-_NOT_THOUSANDS = re.compile(r"-?(0,\d+|\d[\d.\s]*,(\d{1,2}|\d{4,}))\s*[%€]?")
-_POINT_NUMBER = re.compile(r"-?\d+\.(\d{1,2}|\d{4,})")
+_TOTALS_ROW = {"total", "totals", "grand total", "sum"}
 _SYNTHETIC_SOURCES = {"synthetic_math", "synthetic_amc", "orca_math"}  # Of NuminaMath.
-_gold_fault = lru_cache(maxsize=100_000)(gold_fault)
 
 
 class Candidate(NamedTuple):
@@ -100,6 +94,8 @@ class ProblemFile:
         question = question_text(first_filled(cells, self.layout.question))
         if not question:
             raise Rejection(Reason.NO_QUESTION, f"it has no text in `{self.layout.question[0]}`")
+        if question.lower() in _TOTALS_ROW:
+            raise Rejection(Reason.NO_QUESTION, "it is a row of totals")
         lead_in = question_text(cells.get(self.layout.lead_in)) if self.layout.lead_in else ""
         if lead_in not in question:
             question = f"{lead_in} {question}"
@@ -110,30 +106,25 @@ class ProblemFile:
 
     def _answers(self, cells: Cells, question: str) -> list[str]:
         layout = self.layout
-        golds = gold_texts(first_filled(cells, layout.answer), worked=layout.worked)
+        golds = gold_texts(first_filled(cells, layout.answer), layout.holds)
         golds = [_intact(gold) for gold in golds if gold.lower() not in _NO_GOLD]
         if layout.optional(cells, "questiontype") == "proof" or any(
             map(_PROOF_GOLD.fullmatch, golds)
         ):
             raise Rejection(Reason.PROOF, "it is marked as a proof")
         # The box that ends a proof holds the claim, which the question has given away.
-        if (layout.worked or not golds) and _only_asks_for_proof(question):
+        if (layout.holds is not Holds.ANSWERS or not golds) and _only_asks_for_proof(question):
             raise Rejection(Reason.PROOF, "it asks for a proof and for no value")
         if not golds:
             raise Rejection(Reason.NO_ANSWER, f"it has no final answer in `{layout.answer[0]}`")
+        if len(golds) > MAX_GOLDS:
+            raise Rejection(Reason.TOO_LARGE, f"it has more than {MAX_GOLDS} accepted golds")
         if len(golds) > 1 and _is_true(layout.optional(cells, "ismultipleanswer")):
             golds = [", ".join(golds)]
         for gold in golds:
-            if fault := self._fault(gold):
+            if fault := _fault(gold, self.decimal_commas):
                 raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {fault}")
         return golds
-
-    def _fault(self, gold: str) -> str | None:
-        if _SPREADSHEET_DAMAGE.fullmatch(gold):
-            return "a spreadsheet turned it into a date or an error; format the column as text"
-        if self.decimal_commas and _COMMA_NUMBER.fullmatch(gold):
-            return "its comma may be a decimal comma; write a number as 2.5 and a list as 2, 5"
-        return _gold_fault(gold)
 
     def _is_marked_synthetic(self, cells: Cells) -> bool:
         if (flag := self.layout.optional(cells, "synthetic")) is not None:
@@ -144,7 +135,7 @@ class ProblemFile:
         others = dict(cells)
         if isinstance(others.get(self.layout.question[0]), str):
             del others[self.layout.question[0]]
-        if self.layout.answer and not self.layout.worked:
+        if self.layout.answer and self.layout.holds is Holds.ANSWERS:
             others.pop(self.layout.answer[0], None)
         return _encodable(to_json(others))
 
@@ -158,7 +149,8 @@ def open_problem_file(source: Source, options: ReadOptions) -> Iterator[ProblemF
         if not sample:
             raise Unreadable(_why_no_rows(first, file.format))
         layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
-        commas = file.decimal_commas_possible and _has_decimal_commas(sample, layout)
+        golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
+        commas = file.decimal_commas_possible and has_decimal_commas(golds)
         name = options.name or source.set_name
         yield ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
 
@@ -169,10 +161,9 @@ def _why_no_rows(rows: list[Row], kind: str) -> str:
     return f"read as {kind}, it has no rows. Check that it was saved or downloaded whole."
 
 
-def _has_decimal_commas(sample: list[Cells], layout: Layout) -> bool:
-    """Whether some gold looks like `2,5`, and none like `2.5`."""
-    golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
-    return any(map(_NOT_THOUSANDS.fullmatch, golds)) and not any(map(_POINT_NUMBER.match, golds))
+@lru_cache(maxsize=100_000)
+def _fault(gold: str, decimal_commas: bool) -> str | None:
+    return spreadsheet_fault(gold, decimal_commas=decimal_commas) or gold_fault(gold)
 
 
 def _only_asks_for_proof(question: str) -> bool:

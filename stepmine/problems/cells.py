@@ -5,6 +5,7 @@ import re
 import warnings
 from contextlib import suppress
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Any
 
 from stepmine.problems.json_rows import WrittenFloat
@@ -22,7 +23,9 @@ _POSTSCRIPT = re.compile(
     r'|Let\'s think step by step and output the final answer (after "####"|within \\boxed\{\})\.$'
     r"|Please reason step by step, and put your final answer within \\boxed\{\}\.$"
 )
-_ANSWER_IS = re.compile(r"(?:[Ff]inal answer(?: is)?|[Aa]nswer is):\s*(.+)")
+_MARKERS = ("\\boxed", "####", "\\fbox", "nswer is", "inal answer:")
+_ANSWER_IS = re.compile(r"(?:[Ff]inal answer(?: is)?:|[Aa]nswer is:)\s*(.+)")
+_STATED_NUMBER = re.compile(r"(?:####\s*|nswer is )(-?\$?\d(?:[\d,./]*\d)?)\.? *$", re.MULTILINE)
 _BOX = r"\\(?:boxed|fbox)\s*(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})"
 _BOXES_SIDE_BY_SIDE = re.compile(
     rf"({_BOX})(?:[\s$,]|\\[][() ]|\\q?quad|\\text\{{|\}}|and|or|\w(?:_\w)?\s*=){{1,20}}({_BOX})"
@@ -30,9 +33,21 @@ _BOXES_SIDE_BY_SIDE = re.compile(
     re.DOTALL,
 )
 _PROSE = re.compile(r"(?<!\\)\b[^\W\d_]{2,}[,.]? [^\W\d_]+ [^\W\d_]{2,}|\n|\. [A-Z]")
+_WORKING = re.compile(r"(?<!,)\s|=|\.$|^[A-Za-z]{2,}$")
 _TEXT_COMMAND = re.compile(r"\\(?:text|mbox)\w*\s*\{[^{}]*\}")
 _QUOTED_LITERAL = re.compile(r"""\[?[\[{]\s*["']""")
 _SPOKEN_BY = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
+
+
+class Holds(Enum):
+    """What an answer column holds, which decides whether a cell with no marker is a gold."""
+
+    ANSWERS = auto()
+    """It is."""
+    EITHER = auto()
+    """It is, unless it is prose. This is a column that is only named like one of solutions."""
+    SOLUTIONS = auto()
+    """It is only if it is one bare value, for most cells here do mark their answer."""
 
 
 def structured(cell: Any) -> Any:
@@ -61,22 +76,22 @@ def question_text(cell: Any) -> str:
 
 def has_marker(cell: Any) -> bool:
     """Whether the cell is a worked solution that points out its final answer."""
-    if not isinstance(cell, str):
-        return False
-    return any(marker in cell for marker in ("####", "\\boxed", "\\fbox", "nswer is:", "l answer:"))
+    if isinstance(cell, list) and cell:  # Several solutions, or a chat.
+        cell = str(cell[-1])
+    return isinstance(cell, str) and any(marker in cell for marker in _MARKERS)
 
 
-def gold_texts(cell: Any, *, worked: bool) -> list[str]:
-    """The accepted golds in a cell, as written. A `worked` cell's unmarked prose gives none."""
+def gold_texts(cell: Any, holds: Holds) -> list[str]:
+    """The accepted golds in a cell, as written."""
     cell = _turn(structured(cell), "assistant")
     if not isinstance(cell, list):
-        return [gold] if (gold := _gold(cell, worked)) else []
-    golds = list(dict.fromkeys(filter(None, (_gold(item, worked) for item in cell))))
+        return [gold] if (gold := _gold(cell, holds)) else []
+    golds = list(dict.fromkeys(filter(None, (_gold(item, holds) for item in cell))))
     # Several solutions to one problem are not several right answers.
-    return golds[:1] if worked else golds
+    return golds if holds is Holds.ANSWERS else golds[:1]
 
 
-def _gold(cell: Any, worked: bool) -> str:
+def _gold(cell: Any, holds: Holds) -> str:
     if is_blank(cell):
         return ""
     if isinstance(cell, WrittenFloat):
@@ -85,30 +100,33 @@ def _gold(cell: Any, worked: bool) -> str:
         return str(cell)
     if not isinstance(cell, str):
         raise Rejection(Reason.BAD_GOLD, f"the answer is a {type(cell).__name__}, not text")
-    if has_marker(cell) and (marked := _marked_answer(cell)) is not None:
-        return _trim(marked)
-    if worked and (len(cell) > 200 or _PROSE.search(_TEXT_COMMAND.sub("", cell.strip()))):
-        return ""
-    return _trim(cell)
+    if has_marker(cell):
+        return _trim(_marked_answer(cell) or "")
+    if holds is Holds.ANSWERS:
+        return _trim(cell)
+    sign = _WORKING if holds is Holds.SOLUTIONS else _PROSE
+    return (
+        "" if len(cell) > 200 or sign.search(_TEXT_COMMAND.sub("", cell.strip())) else _trim(cell)
+    )
 
 
 def _marked_answer(solution: str) -> str | None:
     last_line = solution.rstrip().rpartition("\n")[2]
-    if "\\boxed" not in last_line:
-        if stated := _ANSWER_IS.search(last_line):
-            return stated[1].removesuffix("I hope it is correct.").rstrip().removesuffix(".")
-        # Earlier in a solution, `####` is a Markdown heading.
-        if "####" in last_line:
-            return last_line.rpartition("####")[2]
+    stated = _ANSWER_IS.search(last_line)
+    if stated and not has_marker(stated[1]) and stated[1].count("{") == stated[1].count("}"):
+        return stated[1].removesuffix("I hope it is correct.").rstrip().removesuffix(".")
+    # Earlier in a solution, `####` is a Markdown heading.
+    if "####" in last_line and not has_marker(hashed := last_line.rpartition("####")[2]):
+        return hashed
     if solution.count("\\boxed") > 1:
         pair = _BOXES_SIDE_BY_SIDE.search(solution[-1000:])
         if pair and pair[1] != pair[2]:
             detail = f"the solution ends in several boxes, {pair[1]} and {pair[2]}; give one answer"
             raise Rejection(Reason.BAD_GOLD, detail)
-    boxed = last_boxed(solution)
-    if boxed is None and (hashes := re.search(r"####\s*(-?\$?\d[\d,./]*)\s*$", solution, re.M)):
-        return hashes[1]
-    return boxed
+    if (boxed := last_boxed(solution)) is not None:
+        return boxed
+    numbers = _STATED_NUMBER.findall(solution)
+    return numbers[-1] if numbers else None
 
 
 def _trim(gold: str) -> str:

@@ -1,11 +1,12 @@
 """Find the evaluation question that a training question copies."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
+
+from stepmine.problems.identity import as_typed
 
 NGRAM = 5
 MIN_OVERLAP = 0.6
@@ -17,7 +18,6 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _TOKEN = re.compile(r"[a-z]+|\d+|[^\s{}.,]")
 _DRAWING = re.compile(r"\[asy\].*?(?:\[/asy\]|$)", re.DOTALL)
 _TYPESETTING = re.compile(r"\\(?:left|right|displaystyle|[][()!,;]|[dt](?=frac))?")
-_KEYBOARD_FORMS = str.maketrans("‘’“”−–—", "''\"\"---", "\u00ad\u200b\ufeff")
 
 
 class HeldOutQuestion(NamedTuple):
@@ -70,9 +70,7 @@ class Matcher:
 
 
 def _normalise(question: str) -> str:
-    if not question.isascii():
-        question = unicodedata.normalize("NFKC", question).translate(_KEYBOARD_FORMS)
-    return question.casefold().replace("$", "")
+    return as_typed(question).casefold().replace("$", "")
 
 
 def _squeeze(text: str) -> str:

@@ -72,15 +72,13 @@ def read_document(file: IO[str]) -> Iterator[Row]:
 
 def json_kind(start: str, suffix: str) -> Literal["JSON", "JSON Lines"] | None:
     """Which kind of JSON a file holds, if any, from the start of its text and its suffix."""
-    if re.match(r'\[\s*[]{["]', start) or _wrapper_end(start) is not None:
+    if re.match(r'\[\s*[]{["]|\{ *\n\s*"', start):  # An array, or objects spread over lines.
         return "JSON"
-    if re.match(r'\{ *\n\s*"', start):  # Objects spread over lines.
-        return "JSON"
-    if suffix in ("jsonl", "ndjson") or re.match(r'\{\s*["}]', start):
+    if suffix in ("jsonl", "ndjson"):
         return "JSON Lines"
-    if suffix == "json":
-        return "JSON" if start[0] == "[" else "JSON Lines"
-    return None
+    if re.match(r'\{\s*["}]', start):
+        return "JSON Lines" if _wrapper_end(start) is None else "JSON"
+    return "JSON" if suffix == "json" else None
 
 
 def _parse(number: int, text: str) -> Row:
@@ -162,7 +160,7 @@ class _Scanner:
                     self._at = end
                     return _parse(number, self._text[start:end])
             if not self._extend():
-                raise self.damage(f"item {number} is cut short, or lacks a quote or a bracket")
+                raise self.damage(f"item {number} is cut short or is not valid JSON")
 
     def enter_wrapper(self) -> bool:
         end = _wrapper_end(self._text) if self.peek() == "{" else None
@@ -172,8 +170,11 @@ class _Scanner:
     def leave_wrapper(self) -> None:
         while self._extend():
             pass
-        if re.search(r"\[\s*\{", self._text[self._at :]):
+        rest = self._text[self._at :]
+        if re.search(r"\[\s*\{", rest):
             raise Unreadable("it holds more than one list of rows. Put each in a file of its own.")
+        if isinstance(_parse(0, '{"rows": []' + rest).cells, Rejection):
+            raise self.damage("what follows the list of rows is not valid")
         self._at = len(self._text)
 
     def damage(self, cause: str) -> Unreadable:

@@ -7,11 +7,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from stepmine.problems.cells import gold_texts, has_marker, question_text, structured
+from stepmine.problems.cells import Holds, gold_texts, has_marker, question_text, structured
 from stepmine.problems.rows import Rejection, Unreadable, column_key, is_blank
 
 Cells = dict[str, Any]
 
+_CHATS = ("messages", "conversations")
 # The first tier that a file has is used. Within a tier no name outranks another, so a file that
 # has two of them with different contents is ambiguous.
 _QUESTION_TIERS = (
@@ -19,7 +20,7 @@ _QUESTION_TIERS = (
     ("query", "problem_statement"),
     ("prompt",),
     ("input", "instruction", "inputs"),
-    ("messages", "conversations"),
+    _CHATS,
 )
 _WORKED = ("solution", "solutions", "response", "output", "completion")
 _ANSWER_TIERS = (
@@ -30,7 +31,7 @@ _ANSWER_TIERS = (
     ),
     ("extra_info.answer",),
     _WORKED,
-    ("messages", "conversations"),
+    _CHATS,
 )
 _key = lru_cache(maxsize=4096)(column_key)
 
@@ -41,8 +42,7 @@ class Layout:
 
     question: tuple[str, ...]
     answer: tuple[str, ...]
-    worked: bool
-    """Whether the answer column holds worked solutions, out of which the gold must be taken."""
+    holds: Holds
     lead_in: str | None
     """A column with the first part of the question."""
     original: str | None
@@ -68,15 +68,13 @@ def detect_layout(
     names = _column_names(sample)
     asked = _choose(sample, names, "question", question, _QUESTION_TIERS, question_text)
     golds = _choose(sample, names, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
-    filled = [cell for cells in sample if not is_blank(cell := first_filled(cells, golds))]
-    by_name = bool(golds) and _key(golds[0]) in {*_WORKED, "messages", "conversations"}
     columns = {_key(name): name for name in reversed(names)}
     # SVAMP and ASDiv keep the story in `body`, and OlympiadBench its setting in `context`.
     lead_in = columns.get("body") or ("finalanswer" in columns and columns.get("context"))
     return Layout(
         question=asked,
         answer=golds,
-        worked=by_name or 2 * sum(map(has_marker, filled)) > len(filled),
+        holds=_holds(sample, golds),
         lead_in=lead_in if lead_in and _key(asked[0]) == "question" else None,
         original=columns.get("originalquestion"),
         columns=columns,
@@ -144,9 +142,17 @@ def _choose(
     return tuple(columns or present[0])
 
 
+def _holds(sample: Sequence[Cells], columns: Sequence[str]) -> Holds:
+    filled = [cell for cells in sample if not is_blank(cell := first_filled(cells, columns))]
+    if 2 * sum(map(has_marker, filled)) > len(filled):
+        return Holds.SOLUTIONS
+    named = columns and _key(columns[0]) in (*_WORKED, *_CHATS)
+    return Holds.EITHER if named else Holds.ANSWERS
+
+
 def _golds(cell: Any) -> str:
     with suppress(Rejection):
-        return " or ".join(gold.removesuffix(".0") for gold in gold_texts(cell, worked=False))
+        return " or ".join(gold.removesuffix(".0") for gold in gold_texts(cell, Holds.ANSWERS))
     return ""
 
 
@@ -156,5 +162,5 @@ def _missing(part: str, chosen: str | None, names: list[str]) -> str:
         close = get_close_matches(chosen, names, n=1)
         hint = f" Did you mean `{close[0]}`?" if close else ""
         return f"it has no column `{chosen}`. Its columns are {listed}.{hint}"
-    remedy = ", or pass --no-answers." if part == "answer" else "; a CSV file needs a header row."
+    remedy = ", or pass --no-answers." if part == "answer" else ", or add a header row."
     return f"found no {part} among its columns ({listed}). Name the column with --{part}{remedy}"

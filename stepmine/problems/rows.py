@@ -12,6 +12,7 @@ MAX_ROW_CHARS = 4_000_000
 MAX_SCAN_CHARS = 32_000_000
 """A row that has not ended by now stops the import: there is no telling where the next begins."""
 MAX_QUESTION_CHARS = 100_000
+MAX_GOLDS = 100
 MAX_NESTING = 64
 
 

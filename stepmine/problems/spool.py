@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.problems.candidates import Candidate
+from stepmine.schemas.errors import StorageError
 
 _TYPES = {"row": pa.int64(), "answers": pa.list_(pa.string()), "synthetic": pa.bool_()}
 _SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Candidate._fields])
@@ -49,7 +50,12 @@ class Spool:
     def _flush(self) -> None:
         if self._pending:
             columns = list(zip(*self._pending, strict=True))
-            self._writer.write_batch(pa.record_batch(columns, schema=_SCHEMA))
+            try:
+                self._writer.write_batch(pa.record_batch(columns, schema=_SCHEMA))
+            except OSError as error:
+                raise StorageError(
+                    f"Cannot write {self._path}: {error}. Set TMPDIR to a folder with more room."
+                ) from error
         self._pending, self._chars = [], 0
 
 

@@ -1,0 +1,33 @@
+"""Golds that a spreadsheet or a locale has changed, so that their text would be a wrong label."""
+
+import re
+from collections.abc import Sequence
+
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE_OR_ERROR = re.compile(
+    r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!)|\d{4}-\d\d-\d\d 00:00:00"
+    rf"|\d\d?[-.] ?{_MONTH}(-\d+)?|{_MONTH}-\d\d"
+)
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\(\d+(\.\d+)?\)|\d[\d,.]*-")
+_THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(\.\d{3}){2,}(,\d+)?")
+_CLEAR_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d[\d.\s]*,(\d\d?|\d{4,}))\s*[%€]?")
+_CLEAR_DECIMAL_POINT = re.compile(r"-?(0\.\d+|\d[\d,]*\.(\d\d?|\d{4,}))")
+_DEPENDS_ON_LOCALE = re.compile(r"-?(\d[\d.\s]*,\d+|\d{1,3}\.\d{3})\s*[%€]?")
+
+
+def has_decimal_commas(golds: Sequence[str]) -> bool:
+    """Whether some gold looks like `2,5` or `1.200.000`, and none like `2.5`."""
+    return not any(map(_CLEAR_DECIMAL_POINT.fullmatch, golds)) and any(
+        _CLEAR_DECIMAL_COMMA.fullmatch(gold) or _THOUSANDS_POINTS.fullmatch(gold) for gold in golds
+    )
+
+
+def spreadsheet_fault(gold: str, *, decimal_commas: bool) -> str | None:
+    """Say why a gold cannot be trusted as it is written, and how to write it; or return None."""
+    if _DATE_OR_ERROR.fullmatch(gold):
+        return "a spreadsheet turned it into a date or an error; format the column as text"
+    if _ACCOUNTANTS_NEGATIVE.fullmatch(gold):
+        return "it may be a negative number as accountants write it; write -3 or 3"
+    if _THOUSANDS_POINTS.fullmatch(gold) or (decimal_commas and _DEPENDS_ON_LOCALE.fullmatch(gold)):
+        return "the file seems to use decimal commas; write numbers as 1234.5 and lists as 2, 5"
+    return None
