@@ -1,0 +1,55 @@
+"""The verdict on one prediction against one gold. It runs in a grader process."""
+
+import re
+from functools import lru_cache
+
+from stepmine.grading import readings
+from stepmine.grading.compare import compare
+from stepmine.grading.notation import PROSE, clean
+from stepmine.grading.quick import quick_verdict
+from stepmine.grading.readings import UNLIKELY, Reading
+from stepmine.grading.tree import Unreadable
+from stepmine.grading.verdicts import CORRECT, UNDECIDED, any_of, doubt
+from stepmine.schemas.records import Verdict
+
+_PYTHON_LOG = re.compile(r"(?<![\\\w])log\(")
+_read_gold = lru_cache(maxsize=1024)(readings.read_gold)
+
+
+def judge(gold: str, predicted: str) -> Verdict:
+    """Any verdict but TIMEOUT. Only the caller's clock bounds the time that it takes."""
+    if verdict := quick_verdict(gold, predicted):
+        return verdict
+    try:
+        golds = _read_gold(gold)
+    except Unreadable:
+        return CORRECT if _same_text(gold, predicted) else Verdict.BAD_GOLD
+    if gold.strip() == predicted.strip():
+        return CORRECT
+    said = clean(predicted).replace(PROSE, "").lower()
+    if said in readings.NOTHING:
+        return Verdict.NO_ANSWER
+    verdict = _best_match(golds, predicted)
+    if verdict is not CORRECT and readings.BARE_LOG.search(gold) and _PYTHON_LOG.search(predicted):
+        # The gold's \log has no stated base, so a printed log(...) may be that same function.
+        verdict = any_of([verdict, _best_match(golds, _PYTHON_LOG.sub(r"\\log(", predicted))])
+    # Python prints None where a function returned nothing.
+    return Verdict.NO_ANSWER if said == "none" and verdict is not CORRECT else verdict
+
+
+def _best_match(golds: list[Reading], predicted: str) -> Verdict:
+    try:
+        predictions = readings.read_prediction(predicted)
+    except Unreadable:
+        return UNDECIDED
+    return any_of(_match(gold, prediction) for gold in golds for prediction in predictions)
+
+
+def _match(gold: Reading, predicted: Reading) -> Verdict:
+    verdict = compare(gold.tree, predicted.tree)
+    return doubt(verdict) if gold.stretch + predicted.stretch >= UNLIKELY else verdict
+
+
+def _same_text(gold: str, predicted: str) -> bool:
+    text = clean(gold)
+    return not readings.is_placeholder(text) and text.split() == clean(predicted).split()

@@ -1,0 +1,145 @@
+"""Take the typography out of an answer, and leave its meaning."""
+
+import re
+import unicodedata
+
+PROSE = "`"
+"""Put before each word that came from \\text{...}, so that `\\text{m}` is not the variable m."""
+
+_CHARACTERS = str.maketrans(
+    {
+        **dict.fromkeys("−–—‐‑", "-"), **dict.fromkeys("×·⋅∙∗", "*"), **dict.fromkeys("÷⁄∕", "/"),
+        **dict.fromkeys("‘’“”", "'"), **dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff", ""),
+        **dict.fromkeys("≤⩽≦", "<="), **dict.fromkeys("≥⩾≧", ">="), **dict.fromkeys("°º∘", "°"),
+        "≠": "!=", "≈": r"\approx ", "√": r"\sqrt ", "∛": r"\sqrt[3]", "∜": r"\sqrt[4]",
+        "∞": r"\infty ", "ℝ": r"\mathbb{R}", "ℤ": r"\mathbb{Z}", "∅": r"\emptyset ",
+        "∪": r"\cup ", "∩": r"\cap ", "∈": r"\in ", "∠": r"\angle ", "∖": r"\setminus ",
+        "⌊": r"\lfloor ", "⌋": r"\rfloor ", "⌈": r"\lceil ", "⌉": r"\rceil ", "⟨": "(", "⟩": ")",
+        "∧": r"\land ", "∨": r"\lor ", "ⅈ": "i", "ℯ": "e", "¢": " cents", "、": ",", "。": ".",
+    }
+)  # fmt: skip
+_SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+")
+_SUBSCRIPTS = re.compile("[₀-₉]+")
+_VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
+_GREEK = re.compile("[α-ω]")
+
+# JSON and Python read the `\t` of `\tfrac` as a tab when the backslash was not doubled.
+_EATEN = re.compile(
+    r"\t(?=frac|imes|ext|heta|an\b)|\f(?=rac)|\x08(?=oxed|inom|egin|eta)|\r(?=ight|floor|ceil)"
+    r"|\a(?=ngle|lpha|pprox|rc)|\n(?=eq\b)"
+)
+_ESCAPES = {"\t": r"\t", "\f": r"\f", "\b": r"\b", "\r": r"\r", "\a": r"\a", "\n": r"\n"}
+
+_WRAPPER = re.compile(
+    r"\\(?:(?P<prose>text(?:bf|it|rm|sf|tt|normal|up)?|mbox|hbox|mathrm|emph)"
+    r"|boxed|fbox|framebox|math(?:bf|it|sf|tt)|bm|boldsymbol|underline|operatorname)\s*\{"
+)
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_PROSE_WORD = re.compile(rf"(?<![\\A-Za-z0-9{PROSE}])(?![ei]\b)(?=[A-Za-z])")
+
+_REWRITES = [
+    (needle, re.compile(pattern), replacement)
+    for needle, pattern, replacement in [
+        ("$", r"(?<!\\)\$\s*,\s*\$", ", "),
+        ("$", r"(?<!\\)\$", ""),
+        ("\\", r"(?<!\\)\\[()\[\]]", ""),
+        ("\\", r"(?<=\d)(?:,\\! ?|\\[, ])(?=\d{3}(?!\d))", ""),
+        ("{,}", r"(?<=\d)\{,\}(?=\d{3}(?!\d))", ""),
+        ("{,}", r"(?<=\d)\{,\}(?=\d)", "."),
+        ("\\", r"\\(?:left|right)(?:\.|(?![a-z]))|\\(?:[bB]igg?[lr]?|displaystyle|rm|bf)\b", ""),
+        ("\\", r"(\\\\)|\\[,;:! ]|\\q?quad(?![a-z])", r"\1 "),
+        ("~", r"(?<=[\w}{])~", " "),
+        ("\\", r"\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\(?:text)?degree\b|\\circ\b", "°"),
+        ("°", r"\^\s*(?:°|\{°\})", "°"),
+        ("\\", r"\\%", "%"),
+        ("{", r"(?<![\^_\w}])\{\s*\}(?=°)", ""),
+        (".", r"\b(?:np|numpy|sp|sym|sympy|math|cmath|fractions|decimal|S)\.(?=[A-Za-z])", ""),
+        ("e_", r"\b(True|False)_", r"\1"),
+        ("dtype", r",\s*dtype=[\w.]+", ""),
+        ("/", r"(?<![\w.^/*])(\d+) (\d+)/(\d+)(?![\d.])", r"\1\\frac{\2}{\3}"),
+    ]
+]
+_QUOTES = re.compile(r"""(?<![\w)])['"]|['"](?![\w(])""")
+_MARKDOWN = re.compile(r"(?<![\w)*] )(?<![\w)*])\*\*([^*]+)\*\*(?![\w(])")
+_CURRENCY = re.compile(r"[^$]*\$ ?-?\.?\d[^$]*")
+_OPEN_ARGUMENT = re.compile(r"(?<!\\)\{\s*-?(?:[\d.]+|\\?[A-Za-z]+)$")
+
+
+def clean(text: str) -> str:
+    """Fold Unicode, wrappers, spacing commands and quotes away. Words of prose get marked."""
+    text = _EATEN.sub(lambda match: _ESCAPES[match[0]], text).replace(PROSE, "")
+    if not text.isascii():
+        text = _fold_unicode(text)
+    if "\\\\" in text and "begin" not in text:
+        text = re.sub(r"\\\\(?=[a-z]{2}|[{}%$])", r"\\", text)
+    if _CURRENCY.fullmatch(text):
+        text = re.sub(r"\\?\$", r"\\$", text)
+    if "**" in text:
+        text = _MARKDOWN.sub(r"\1", text)
+    if "'" in text or '"' in text:
+        text = _QUOTES.sub("", text)
+    for needle, pattern, replacement in _REWRITES:
+        if needle in text:
+            text = pattern.sub(replacement, text)
+    text = _unwrap(text).strip()
+    return text[:-1].rstrip() if text.endswith((".", ";")) and not text.endswith("..") else text
+
+
+def mend_braces(text: str) -> str:
+    """Balance the braces at the end of a gold, where there is only one way to do it."""
+    missing = text.count("{") - text.count("}")
+    if missing == 1 and (_OPEN_ARGUMENT.search(text) or _is_one_open_wrapper(text)):
+        return text + "}"
+    if missing < 0 and text.endswith("}" * -missing):
+        return text[:missing]
+    return text
+
+
+def _is_one_open_wrapper(text: str) -> bool:
+    match = _WRAPPER.match(text)
+    return bool(match and _closing_brace(text, match.end()) is None) or bool(
+        re.search(r"\\text\s*\{[A-Za-z ]+$", text)
+    )
+
+
+def _fold_unicode(text: str) -> str:
+    def fold(run: str) -> str:
+        return unicodedata.normalize("NFKC", run).translate(_CHARACTERS)
+
+    text = _SUPERSCRIPTS.sub(lambda match: f"^{{{fold(match[0])}}}", text)
+    text = _SUBSCRIPTS.sub(lambda match: f"_{{{fold(match[0])}}}", text)
+    text = _VULGAR_FRACTION.sub(lambda m: r"\frac{" + fold(m[0]).replace("/", "}{") + "}", text)
+    text = fold(text.translate(_CHARACTERS))
+    return _GREEK.sub(lambda match: f"\\{unicodedata.name(match[0]).split()[-1].lower()} ", text)
+
+
+def _unwrap(text: str) -> str:
+    position = 0
+    while match := _WRAPPER.search(text, position):
+        end = _closing_brace(text, match.end())
+        if end is None:
+            break
+        content, position = text[match.end() : end], match.start()
+        if match["prose"]:
+            content = _PROSE_WORD.sub(PROSE, content)
+        # The wrapper was a group, and must stay one in `2^\mathbf{10}` or `2\boxed{x+1}`.
+        before, after = text[:position], text[end + 1 :]
+        if before.endswith(("^", "_")) or (not match["prose"] and _needs_group(content, before)):
+            content = f"{{{content}}}"
+        elif before[-1:].isalnum() and content[:1].isalnum():
+            content = " " + content
+        text = before + content + (" " if after[:1].isalnum() else "") + after
+    return text
+
+
+def _needs_group(content: str, before: str) -> bool:
+    return bool(re.search(r"[\d)}*/-]\s*$", before[-8:])) and any(s in content for s in "+-")
+
+
+def _closing_brace(text: str, start: int) -> int | None:
+    depth = 1
+    for match in _BRACE.finditer(text, start):
+        depth += (match[0] == "{") - (match[0] == "}")
+        if not depth:
+            return match.start()
+    return None

@@ -1,0 +1,133 @@
+"""Grader processes, started on demand and replaced when they end.
+
+They are plain subprocesses: multiprocessing would run an unguarded `__main__` again, and refuses
+to start children inside a daemonic Dask worker.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from stepmine.schemas.errors import GraderUnavailable
+from stepmine.schemas.records import Verdict
+
+_ATTEMPTS = 3
+# The bound on a comparison is CPU time. This only catches a process that gets none at all.
+_STALL_SECONDS = 120
+
+
+class _Crash(Exception):
+    """A grader process would not start, stalled, or was ended by anything but its time bound."""
+
+
+class _Worker:
+    """One comparison at a time."""
+
+    def __init__(self, cpu_seconds: float) -> None:
+        self._cpu_seconds = cpu_seconds
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def judge(self, gold: str, predicted: str) -> Verdict:
+        try:
+            async with asyncio.timeout(_STALL_SECONDS):
+                return await self._exchange(json.dumps([gold, predicted]).encode() + b"\n")
+        except BaseException as error:
+            # Also on cancellation: a late reply must not be taken for the next question's.
+            await self.stop()
+            if isinstance(error, OSError):
+                raise _Crash(str(error) or f"no reply in {_STALL_SECONDS} seconds") from error
+            raise
+
+    async def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
+            assert process.stdin
+            process.stdin.close()
+            await process.wait()
+
+    async def _exchange(self, request: bytes) -> Verdict:
+        process = self._process or await self._start()
+        assert process.stdin
+        assert process.stdout
+        process.stdin.write(request)
+        reply = await process.stdout.readline()
+        if (verdict := _REPLIES.get(reply)) is not None:
+            return verdict
+        output = reply + await process.stdout.read()
+        if await process.wait() != -signal.SIGPROF:
+            raise _crash(process, output)
+        await self.stop()
+        return Verdict.TIMEOUT
+
+    async def _start(self) -> asyncio.subprocess.Process:
+        # The child must find this very package, however the parent came by it.
+        path = dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])])
+        self._process = process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-W", "ignore", "-m", "stepmine.grading.worker"),
+            str(self._cpu_seconds),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))},
+            start_new_session=True,  # Ctrl-C is for the parent, which stops us in good order.
+        )
+        assert process.stdout
+        output = b""
+        while (line := await process.stdout.readline()) != b"ready\n":
+            if not line:
+                await process.wait()
+                raise _crash(process, output)
+            output += line
+        return process
+
+
+_REPLIES = {f"{verdict}\n".encode(): verdict for verdict in Verdict}
+
+
+def _crash(process: asyncio.subprocess.Process, output: bytes) -> _Crash:
+    last_line = output.decode(errors="replace").strip().rpartition("\n")[2]
+    return _Crash(last_line[:300] or f"exit status {process.returncode}")
+
+
+class Pool:
+    def __init__(self, processes: int, cpu_seconds: float) -> None:
+        self._workers = [_Worker(cpu_seconds) for _ in range(processes)]
+        # Last in, first out, so that a second process starts only when the first is busy.
+        self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
+        for worker in self._workers:
+            self._idle.put_nowait(worker)
+
+    async def judge(self, gold: str, predicted: str) -> Verdict:
+        """A crash is tried again in a new process, and then raises GraderUnavailable."""
+        worker = await self._idle.get()
+        try:
+            try:
+                return await worker.judge(gold, predicted)
+            except _Crash:  # tenacity costs as much as a comparison, so only failures pay for it.
+                retrying = AsyncRetrying(
+                    retry=retry_if_exception_type(_Crash),
+                    stop=stop_after_attempt(_ATTEMPTS - 1),
+                    wait=wait_exponential(multiplier=0.2),
+                    reraise=True,
+                )
+                return await retrying(worker.judge, gold, predicted)
+        except _Crash as crash:
+            raise GraderUnavailable(
+                f"The grader process failed {_ATTEMPTS} times in a row: {crash}.\n"
+                "Check that memory is free and that stepmine and mpmath are installed in full, "
+                "then run the command again."
+            ) from crash
+        finally:
+            self._idle.put_nowait(worker)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(worker.stop() for worker in self._workers))

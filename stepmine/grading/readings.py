@@ -1,0 +1,186 @@
+"""Everything that a gold or a prediction may mean. Most texts have exactly one reading."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from stepmine.grading import prose, units
+from stepmine.grading.decimals import is_plain
+from stepmine.grading.notation import PROSE, clean, mend_braces
+from stepmine.grading.parser import parse
+from stepmine.grading.tree import Choice, Clock, Numeral, Tree, Unreadable, Words
+
+MAX_CHARACTERS = 4000
+
+PLAIN, POSSIBLE, UNLIKELY = 0, 1, 2
+
+
+class Reading(NamedTuple):
+    """A match counts as correct only while both sides' `stretch` adds up to less than UNLIKELY."""
+
+    tree: Tree
+    stretch: int = PLAIN
+
+
+NOTHING = frozenset({"", "nan", "zoo", "null", "n/a", "?", "...", "-"})
+_PLACEHOLDERS = NOTHING | {"proof", "notfound", "not found", "unknown", "todo", "tbd"}
+_MAX_GOLD_WORDS = 6
+
+_NUMERAL = re.compile(
+    r"\(?(-?[0-9][0-9A-Za-z]*(?:\.[0-9A-Z]+)?|[0-9A-F]{2,})\)?_ ?\{?\(?(\d\d?)\)?\}?"
+)
+_BASE_IN_WORDS = re.compile(r"(-?[0-9][0-9A-F.]*) ?\(?(?:in )?base[ -](\d\d?)\)?")
+_PYTHON_NUMERAL = re.compile(r"(-?)0([box])([0-9a-fA-F]+)")
+_CLOCK = re.compile(r"([012]?\d)(?: ?: ?([0-5]\d)(?::00)?)? ?(?:([ap])\.? ?m)?", re.IGNORECASE)
+_CHOICE = re.compile(r"(?:\(([A-H])\)|([A-H])[).:](?!\w))[ :.]*(.*)", re.DOTALL)
+_DATE = re.compile(r"[A-Z][a-z]{2,} \d{1,4}(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)? [A-Z][a-z]{2,}")
+_MONTH = re.compile(r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+
+_FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]\d+)?"
+_SPACED_NUMBERS = re.compile(rf"{_FLOAT}(?:/\d+)?(?:\s+{_FLOAT}(?:/\d+)?)+")
+_ARRAY = re.compile(r"\[[\d\s.e+\[\]-]+\]")
+_IMAGINARY = re.compile(r"(?<=[\d.])j\b")
+_THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
+_EULER = re.compile(r"(?<![\d.])(\d+)e(?=[-+][1-9])")
+_LETTER_UNIT = re.compile(r"(?<![A-Za-z])([\d.]+)( ?)([mgshlL](?:/[sh])?(?:\^\{?[23]\}?)?)$")
+BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
+
+
+def gold_fault(gold: str) -> str | None:
+    """Say why a gold cannot be graded, or return None.
+
+    It only parses, in time bounded by MAX_CHARACTERS. A gold that passes is correct against itself.
+    """
+    if is_plain(gold):
+        return None
+    try:
+        read_gold(gold)
+    except Unreadable as error:
+        return str(error)
+    return None
+
+
+def read_gold(gold: str) -> list[Reading]:
+    """At least one reading, or Unreadable."""
+    _check_length(gold)
+    text = clean(mend_braces(gold.strip()))
+    if is_placeholder(text):
+        raise Unreadable("it is a placeholder, not an answer" if text else "it is empty")
+    readings = _read(prose.without_answer_label(text), is_gold=True)
+    match readings[0].tree:
+        case Words(words) if len(words.split()) > _MAX_GOLD_WORDS:
+            raise Unreadable("it is a sentence, not an answer")
+    return readings
+
+
+def read_prediction(predicted: str) -> list[Reading]:
+    """At least one reading, or Unreadable. A label or a sentence around the value is dropped."""
+    _check_length(predicted)
+    text = clean(predicted)
+    readings: list[Reading] = []
+    with suppress(Unreadable):
+        readings = _read(text, is_gold=False)
+    if readings and not isinstance(readings[0].tree, Words):
+        return readings
+    for value in prose.values_in(text):
+        with suppress(Unreadable):
+            return readings + _read(value, is_gold=False)
+    if not readings:
+        raise Unreadable("it holds no single answer")
+    return readings
+
+
+def is_placeholder(cleaned: str) -> bool:
+    return cleaned.replace(PROSE, "").lower() in _PLACEHOLDERS
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise Unreadable(f"it is longer than {MAX_CHARACTERS:,} characters")
+
+
+def _read(text: str, *, is_gold: bool) -> list[Reading]:
+    if special := _special_form(text, is_gold):
+        return [Reading(special)]
+    in_array = "array(" in text or bool(_ARRAY.fullmatch(text))
+    readings: list[Reading] = []
+    faults: list[Unreadable] = []
+    for variant, stretch in _variants(_from_python(text), is_gold):
+        try:
+            likely, *others = parse(variant, in_array=in_array)
+        except Unreadable as fault:
+            faults.append(fault)
+        else:
+            readings += [Reading(likely, stretch), *(Reading(t, UNLIKELY) for t in others)]
+    if all(reading.stretch >= UNLIKELY for reading in readings):
+        raise faults[0]
+    return readings
+
+
+def _special_form(marked: str, is_gold: bool) -> Tree | None:
+    """Whole answers that are not arithmetic."""
+    text = marked.replace(PROSE, "")
+    if match := _NUMERAL.fullmatch(text) or _BASE_IN_WORDS.fullmatch(text):
+        digits, base = match[1].upper(), int(match[2])
+        if base > 1 and all(int(digit, 36) < base for digit in digits if digit.isalnum()):
+            return Numeral(digits, base) if digits.isascii() else None
+    if match := _PYTHON_NUMERAL.fullmatch(text):
+        return Numeral(match[1] + match[3].upper(), {"b": 2, "o": 8, "x": 16}[match[2]])
+    if (match := _CLOCK.fullmatch(text)) and (match[2] or match[3]) and int(match[1]) <= 24:
+        return Clock(int(match[1]), int(match[2] or 0), match[3].lower() + "m" if match[3] else "")
+    if _DATE.fullmatch(text) and _MONTH.search(text) and (is_gold or not text[0].isdigit()):
+        return Words(text)
+    if (match := _CHOICE.fullmatch(text)) and not re.search(r"\b[A-H]\b|^[-+*/^] ", match[3]):
+        if not match[3]:
+            return parse(match[1] or match[2])[0]
+        rest = marked[marked.index(")") + 1 :].lstrip(" :.") if match[1] else match[3]
+        return Choice(match[1] or match[2], _read(rest, is_gold=is_gold)[0].tree)
+    return None
+
+
+def _from_python(text: str) -> str:
+    """Rewrite what Python prints where the same characters mean something else in LaTeX."""
+    if _ARRAY.fullmatch(text):
+        return re.sub(r"(?<=[\d.\]])\s+(?=-?[\d.\[])", ", ", text)
+    if "j" in text and not re.search(r"\b[ik]\b|\d[ik]", text):
+        text = _IMAGINARY.sub("*i", text)
+    if "begin" not in text:
+        text = text.replace("&", r" \land ")
+    if "|" in text and re.search(r"[<>]|Eq\(", text):
+        text = re.sub(r"(?<=\)) ?\| ?(?=\(|Eq|Ne)", r" \\lor ", text)
+    return text
+
+
+def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
+    if _SPACED_THOUSANDS.fullmatch(text):
+        yield text.replace(" ", ""), PLAIN
+    if _SPACED_NUMBERS.fullmatch(text):
+        yield ", ".join(text.split()), POSSIBLE  # From print(a, b).
+        return
+    joined = _THOUSANDS.sub(_join_thousands, text) if "," in text else text
+    if BARE_LOG.search(joined):
+        yield BARE_LOG.sub(r"\\log_{10}", joined), PLAIN
+        yield joined, UNLIKELY
+        return
+    yield joined, PLAIN
+    if joined != text and not re.search(r",0\d|\$", text):
+        yield text, POSSIBLE  # `70,110` may be two answers.
+    if _EULER.search(text):
+        yield _EULER.sub(r"\1 e", joined), POSSIBLE  # `2e-1` may be twice e, less one.
+    if _DECIMAL_COMMA.fullmatch(text):
+        yield text.replace(",", "."), UNLIKELY
+    if (match := _LETTER_UNIT.search(joined)) and (match[2] or not is_gold):
+        head = joined[: match.start()]
+        if not re.search(r"[-+*/^]\s*$", head.lstrip("-")) and units.is_unit(match[3][0]):
+            stretch = POSSIBLE if match[2] and not is_gold else UNLIKELY
+            yield f"{head}{match[1]} {PROSE}{match[3]}", stretch
+
+
+def _join_thousands(match: re.Match[str]) -> str:
+    before = match.string[: match.start()]
+    opened = sum(map(before.count, ("(", "[", r"\{"))) - sum(map(before.count, (")", "]", r"\}")))
+    in_list = opened > 0 or before.strip() == "{"
+    return match[0] if in_list and ",0" not in match[0] else match[0].replace(",", "")

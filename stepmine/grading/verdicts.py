@@ -1,0 +1,39 @@
+"""Three-valued logic: a comparison is shown true, shown false, or in doubt."""
+
+from collections.abc import Iterable
+
+from stepmine.schemas.records import Verdict
+
+CORRECT, WRONG, UNDECIDED = Verdict.CORRECT, Verdict.WRONG, Verdict.UNDECIDED
+
+_BEST_FIRST = (CORRECT, Verdict.TIMEOUT, UNDECIDED, Verdict.NO_ANSWER, Verdict.BAD_GOLD, WRONG)
+
+
+def verdict_of(equal: bool) -> Verdict:
+    return CORRECT if equal else WRONG
+
+
+def all_of(verdicts: Iterable[Verdict]) -> Verdict:
+    """One wrong part makes the whole wrong."""
+    result = CORRECT
+    for verdict in verdicts:
+        if verdict is WRONG:
+            return WRONG
+        if verdict is not CORRECT:
+            result = UNDECIDED
+    return result
+
+
+def any_of(verdicts: Iterable[Verdict]) -> Verdict:
+    """One correct alternative is enough; wrong takes all of them."""
+    result = WRONG
+    for verdict in verdicts:
+        if verdict is CORRECT:
+            return CORRECT
+        result = min(result, verdict, key=_BEST_FIRST.index)
+    return result
+
+
+def doubt(verdict: Verdict) -> Verdict:
+    """For a reading that may not be the one meant: it can prevent `wrong`, but accepts nothing."""
+    return UNDECIDED if verdict is CORRECT else verdict
