@@ -28,7 +28,7 @@ from stepmine.problems.spreadsheets import has_decimal_commas, spreadsheet_fault
 _SAMPLE_ROWS = 200
 _NO_GOLD = {"notfound", "not found", "n/a", "#n/a", "nan", "null", "unknown", "tbd", "?", "-"}
 _PROOF_GOLD = re.compile(r"(\\text\{)?\s*(proof|proved|proven|q\.?e\.?d|\\blacksquare)\W*", re.I)
-_ASKS_FOR_PROOF = re.compile(r"\b(prove|show that|demonstrate that)\b", re.I)
+_ASKS_FOR_PROOF = re.compile(r"\b(prove|show that)\b", re.I)
 _ASKS_FOR_VALUE = re.compile(
     r"\?|\b(find|determine|compute|calculate|evaluate|solve|simplify|what|how)\b", re.I
 )
@@ -137,7 +137,7 @@ class ProblemFile:
             del others[self.layout.question[0]]
         if self.layout.answer and self.layout.holds is Holds.ANSWERS:
             others.pop(self.layout.answer[0], None)
-        return _encodable(to_json(others))
+        return to_json(others)
 
 
 @contextmanager
@@ -168,7 +168,7 @@ def _fault(gold: str, decimal_commas: bool) -> str | None:
 
 def _only_asks_for_proof(question: str) -> bool:
     lowered = question.lower()
-    if "prove" not in lowered and " that" not in lowered:  # Far quicker than the patterns.
+    if not ("prove" in lowered or "show that" in lowered):  # Far quicker than the patterns.
         return False
     return bool(_ASKS_FOR_PROOF.search(question)) and not _ASKS_FOR_VALUE.search(question)
 

@@ -112,18 +112,19 @@ def _gold(cell: Any, holds: Holds) -> str:
 
 def _marked_answer(solution: str) -> str | None:
     last_line = solution.rstrip().rpartition("\n")[2]
-    stated = _ANSWER_IS.search(last_line)
+    stated = "nswer" in last_line and _ANSWER_IS.search(last_line)
     if stated and not has_marker(stated[1]) and stated[1].count("{") == stated[1].count("}"):
         return stated[1].removesuffix("I hope it is correct.").rstrip().removesuffix(".")
     # Earlier in a solution, `####` is a Markdown heading.
     if "####" in last_line and not has_marker(hashed := last_line.rpartition("####")[2]):
         return hashed
-    if solution.count("\\boxed") > 1:
+    box = solution.rfind("\\boxed")
+    if box > 0 and solution.rfind("\\boxed", max(0, box - 200), box) >= 0:
         pair = _BOXES_SIDE_BY_SIDE.search(solution[-1000:])
         if pair and pair[1] != pair[2]:
             detail = f"the solution ends in several boxes, {pair[1]} and {pair[2]}; give one answer"
             raise Rejection(Reason.BAD_GOLD, detail)
-    if (boxed := last_boxed(solution)) is not None:
+    if (boxed := last_boxed(solution[max(box, 0) :])) is not None:
         return boxed
     numbers = _STATED_NUMBER.findall(solution)
     return numbers[-1] if numbers else None

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+import pydantic_core
+
 MAX_ROW_CHARS = 4_000_000
 """A longer row is rejected."""
 MAX_SCAN_CHARS = 32_000_000
@@ -62,25 +64,18 @@ def column_key(name: str) -> str:
 
 
 def to_json(value: Any) -> str:
-    """Strict JSON for any cell: NaN becomes null, and dates and decimals become text."""
+    """Strict JSON for any cell. NaN becomes null, bytes Base64, and undecodable text `?`."""
     try:
-        return _ENCODER.encode(value)
+        encoded = pydantic_core.to_json(
+            value, inf_nan_mode="null", bytes_mode="base64", fallback=str
+        )
     except ValueError:
-        return _ENCODER.encode(json.loads(json.dumps(value, default=_text), parse_constant=_null))
+        lenient = json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
+        return to_json(json.loads(lenient))
+    return encoded.decode()
 
 
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
     return cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell))
-
-
-def _text(value: object) -> str:
-    return f"<{len(value)} bytes>" if isinstance(value, bytes) else str(value)
-
-
-def _null(_: str) -> None:
-    return None
-
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_text)

@@ -105,9 +105,7 @@ def test_parquet_floats_are_not_widened_and_odd_cells_become_json(project):
         "image": [b"\xff\x00", None],
     }
     project.load("a.parquet", parquet(pa.table(columns)))
-    assert project.problems("answer, metadata") == [
-        ("0.1", '{"score": null, "image": "<2 bytes>"}')
-    ]
+    assert project.problems("answer, metadata") == [("0.1", '{"score":null,"image":"_wA="}')]
     assert project.rejects() == [(2, "no_answer")]
 
 
@@ -228,3 +226,11 @@ def test_damage_gives_rows_or_a_clear_error(project, name, at, junk):
 def test_every_line_of_json_lines_is_accounted_for(project, junk):
     outcome = read(project.write("a.jsonl", "\n".join([GOOD, *junk, GOOD])))
     assert [row[0] for row in outcome] == ["é é é?", *range(2, len(junk) + 2), "é é é?"]
+
+
+def test_metadata_is_strict_json_whatever_the_row_holds(project):
+    cells = '"a": NaN, "b": 1e999, "c": "\\ud800é", "d": 1.50, "e": 12345678901234567890123'
+    project.load("a.jsonl", f'{{"question": "A?", "answer": 1, {cells}}}')
+    assert project.problems("metadata") == [
+        ('{"a":null,"b":null,"c":"?é","d":1.5,"e":12345678901234567890123}',)
+    ]

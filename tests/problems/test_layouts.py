@@ -145,7 +145,7 @@ def test_no_answers_takes_questions_alone(project):
     project.load("b.jsonl", [("B?", "2")], no_answers=True)
     assert project.problems("answer, answers, metadata") == [
         (None, [], "{}"),
-        (None, [], '{"answer": "2"}'),
+        (None, [], '{"answer":"2"}'),
     ]
 
 
