@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from stepmine.cli import generate, grade, import_problems, terminal
+from stepmine.cli import doctor, generate, grade, import_problems, terminal
 from stepmine.schemas.errors import StepmineError, UsageError
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command("import")(import_problems.command)
 app.command("generate")(generate.command)
 app.command("grade")(grade.command)
+app.command("doctor")(doctor.command)
 
 
 def main() -> None:

@@ -1,0 +1,146 @@
+"""`doctor`: check that this machine can run a job, before any GPU time is spent."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import fsspec
+
+from stepmine.grading import open_grader
+from stepmine.jobs.job_file import JobSource, Overrides, load_job
+from stepmine.jobs.preflight import policy_template, wait_for
+from stepmine.models import check_policy
+from stepmine.sandbox import open_sandbox, proofs
+from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
+from stepmine.schemas.job import PolicySpec, SandboxSpec
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.schemas.records import Verdict
+from stepmine.store.workspace import MARKER, Workspace, unique_name
+
+_TIMEOUT_SECONDS = 1.0
+"""In place of the job's limit, which the proof of the time limit would have to sit out."""
+_GRADED = (
+    (r"\frac{1}{2}", "0.5", Verdict.CORRECT),
+    (r"2\sqrt{2}", "sqrt(8)", Verdict.CORRECT),
+    ("5", "500", Verdict.WRONG),
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+    """What was shown; or the cause of the failure, and its remedy."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def doctor(
+    job: JobSource | None = None,
+    *,
+    overrides: Overrides = (),
+    workspace: Location = DEFAULT_WORKSPACE,
+    on_check: Callable[[Check], None] = lambda _: None,
+) -> Diagnosis:
+    """Check the sandbox, the grader, the job's policy and the workspace's storage.
+
+    Without a job, the demo's sandbox is checked and no policy. A failed check is a result, and the
+    others still run; an invalid job raises UsageError. No workspace is created.
+    """
+    spec = load_job("demo" if job is None else job, overrides)
+    record = _Record(on_check)
+    wait_for(_check_sandbox(spec.sandbox, record))
+    with record.failures("grader"):
+        record.passed("grader", wait_for(_check_grader()))
+    if job is not None:
+        with record.failures("policy"):
+            record.passed("policy", _check_policy(spec.policy))
+    with record.failures("storage"):
+        record.passed("storage", _check_storage(workspace))
+    return Diagnosis(tuple(record.checks))
+
+
+class _Record:
+    def __init__(self, on_check: Callable[[Check], None]) -> None:
+        self.checks: list[Check] = []
+        self._on_check = on_check
+
+    def passed(self, name: str, detail: str) -> None:
+        self._add(Check(name, True, detail))
+
+    @contextmanager
+    def failures(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except StepmineError as error:
+            self._add(Check(name, False, str(error)))
+
+    def _add(self, check: Check) -> None:
+        self.checks.append(check)
+        self._on_check(check)
+
+
+async def _check_sandbox(spec: SandboxSpec, record: _Record) -> None:
+    with record.failures("sandbox"), proofs.canary():
+        brief = spec.model_copy(update={"timeout_seconds": _TIMEOUT_SECONDS})
+        async with open_sandbox(brief) as sandbox:
+            record.passed("sandbox", f"the {spec.backend} back end starts")
+            for proof in proofs.PROOFS:
+                name = f"sandbox {proof.__name__}"
+                with record.failures(name):
+                    record.passed(name, await proof(sandbox))
+
+
+async def _check_grader() -> str:
+    async with open_grader() as grader:
+        for gold, predicted, expected in _GRADED:
+            if (verdict := await grader.grade([gold], predicted)) is not expected:
+                raise GraderUnavailable(
+                    f"{predicted} for {gold} was graded {verdict}, not {expected}. "
+                    "Install stepmine again in a fresh environment."
+                )
+    return "it tells right answers from wrong ones"
+
+
+def _check_policy(spec: PolicySpec) -> str:
+    found = wait_for(check_policy(spec))
+    policy_template(spec)
+    revision = f" at {found.revision[:12]}" if found.revision else ""
+    return f"the {spec.backend} back end finds {found.model}{revision}"
+
+
+def _check_storage(location: Location) -> str:
+    try:
+        fs, root = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"Cannot open the workspace {location}: {error}") from error
+    place = Workspace(fs, root.rstrip("/"))
+    uri, exists = place.uri(), place.exists(MARKER)
+    if exists:
+        Workspace.open(location)  # Refuses a newer format.
+    # A folder that is not there yet is judged by the one in which it would be made.
+    while place.is_local and place.root and not os.path.lexists(place.root):
+        place = Workspace(fs, os.path.dirname(place.root).rstrip("/"))
+
+    name = f"doctor-{unique_name()}.json"
+    try:
+        place.write_json(name, name)
+        if place.read_json([name]) != {name: name}:
+            raise StorageError(f"A file written under {uri} does not read back.")
+    except FileExistsError:
+        raise StorageError(f"{place.uri()} is not a folder. Name another --workspace.") from None
+    finally:
+        with suppress(StorageError):
+            place.delete([name])
+    if place.exists(name):
+        raise StorageError(f"Cannot delete {place.uri(name)}. A run must be allowed to delete.")
+    return f"{uri} can be written, read and cleared{'' if exists else ' (no workspace there yet)'}"
