@@ -25,7 +25,7 @@ def command(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...", help="JSON Lines, JSON, CSV, TSV or Parquet: paths, globs or URIs."
+            metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet: paths, globs or URIs."
         ),
     ],
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,

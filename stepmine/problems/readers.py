@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepmine.problems import json_rows, table_rows
-from stepmine.problems.rows import MAX_ROW_CHARS, Row, Unreadable, to_json, too_long
+from stepmine.problems.rows import MAX_NESTING, MAX_ROW_CHARS, Row, Unreadable, to_json, too_long
 from stepmine.problems.sources import Source
 from stepmine.problems.text import detect_encoding, open_bytes, open_text
 from stepmine.schemas.errors import UsageError
@@ -85,10 +85,19 @@ def _describe(kind: str, notes: list[str]) -> str:
 def _parquet_rows(path: Path) -> Iterator[Row]:
     with open_bytes(path) as file:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        _check_nesting(parquet.schema_arrow)
         batches = map(_with_plain_columns, parquet.iter_batches(batch_size=512, use_threads=False))
         for number, cells in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
             raw = to_json(cells)
             yield too_long(number, raw) if len(raw) > MAX_ROW_CHARS else Row(number, raw, cells)
+
+
+def _check_nesting(schema: pa.Schema) -> None:
+    level = schema.types
+    for _ in range(MAX_NESTING - 1):
+        level = [kind.field(index).type for kind in level for index in range(kind.num_fields)]
+    if any(kind.num_fields for kind in level):
+        raise Unreadable(f"a column nests more than {MAX_NESTING} levels deep. Drop that column.")
 
 
 def _with_plain_columns(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -160,6 +160,7 @@ REFUSED = {
     "splits.json": (json.dumps({"train": ROWS, "test": ROWS}), "more than one list"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-12], "cut short"),
     "cut.parquet": (parquet(ROWS)[:-20], "cut short"),
+    "deep.parquet": (parquet([json.loads('{"a":' * 70 + "1" + "}" * 70)]), "64 levels"),
     "cyrillic.csv": ("question,answer\nСколько будет 2+2?,4".encode("cp1251"), "Save it as UTF-8"),
     "book.xlsx": (b"PK\x03\x04rest", "Save it as CSV"),
     "noise.bin": (bytes(range(256)) * 4, "not text"),
