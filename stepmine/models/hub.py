@@ -22,6 +22,16 @@ def require_extra(backend: str) -> None:
             )
 
 
+def shorten_spinning() -> None:
+    """Have torch's idle CPU threads sleep soon. This counts only before torch is first imported.
+
+    By default they spin for milliseconds after each operation. Beside sandboxes on the same cores,
+    they then keep the thread that they wait for from running, and decoding slows many times over.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
 def check_model(spec: PolicySpec) -> ModelInfo:
     """Check that the back end is installed and that the model has a configuration."""
     require_extra(spec.backend)
@@ -40,12 +50,17 @@ def check_model(spec: PolicySpec) -> ModelInfo:
 
 
 def _download_config(spec: PolicySpec) -> Path:
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hf
 
     if os.path.isabs(spec.model) or spec.model.startswith(".") or spec.model.count("/") > 1:
         raise UsageError(f"The model folder {spec.model} does not exist. Check policy.model.")
     try:
-        return Path(hf_hub_download(spec.model, "config.json", revision=spec.revision))
+        if not hf.try_to_load_from_cache(spec.model, "config.json", revision=spec.revision):
+            # With no network this fails at once, where a download retries for half a minute.
+            hf.get_hf_file_metadata(
+                hf.hf_hub_url(spec.model, "config.json", revision=spec.revision)
+            )
+        return Path(hf.hf_hub_download(spec.model, "config.json", revision=spec.revision))
     except Exception as error:  # The Hub's errors share no base class with its HTTP client's.
         at = f" at revision {spec.revision}" if spec.revision else ""
         raise UsageError(
@@ -56,6 +71,7 @@ def _download_config(spec: PolicySpec) -> Path:
 
 
 def load_tokenizer(spec: PolicySpec) -> Any:
+    shorten_spinning()  # transformers imports torch.
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(

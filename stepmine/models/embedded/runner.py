@@ -21,6 +21,7 @@ _EXIT_SECONDS = 5
 @asynccontextmanager
 async def open_torch(spec: PolicySpec) -> AsyncIterator["TorchPolicy"]:
     hub.require_extra("torch")
+    hub.shorten_spinning()
     policy = TorchPolicy(spec)
     try:
         await policy.start()
