@@ -8,7 +8,17 @@ import sys
 
 import typer
 
-from stepmine.cli import doctor, generate, grade, import_problems, terminal
+from stepmine.cli import (
+    doctor,
+    export,
+    generate,
+    grade,
+    import_problems,
+    import_rstar,
+    recipes,
+    sql,
+    terminal,
+)
 from stepmine.schemas.errors import StepmineError, UsageError
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
@@ -20,7 +30,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("import")(import_problems.command)
+app.command("import-rstar")(import_rstar.command)
 app.command("generate")(generate.command)
+app.command("sql")(sql.command)
+app.command("export")(export.command)
+app.command("recipes")(recipes.command)
 app.command("grade")(grade.command)
 app.command("doctor")(doctor.command)
 

@@ -1,7 +1,9 @@
 """A DuckDB connection on which a workspace's committed files are views."""
 
 import glob
+import os
 import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, superseded
 from stepmine.store.integrity import REPAIR_HINT, sound_attempts
 from stepmine.store.problem_store import problem_files
-from stepmine.store.workspace import Workspace
+from stepmine.store.workspace import Workspace, unique_name
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -43,7 +45,11 @@ def named_errors() -> Iterator[None]:
 @named_errors()
 def open_problems(workspace: Workspace) -> Connection:
     """A connection with the views `problems` and `rejects`."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    # DuckDB makes this folder if it must spill, and removes it. Its default is `./.tmp`.
+    spill = os.path.join(tempfile.gettempdir(), f"stepmine-spill-{unique_name()}")
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": spill}
+    )
     connection.execute("SET enable_progress_bar = false")
     if not workspace.is_local:
         connection.register_filesystem(workspace.fs)
@@ -55,10 +61,10 @@ def open_problems(workspace: Workspace) -> Connection:
 
 
 @named_errors()
-def open_tables(workspace: Workspace) -> Connection:
-    """A connection with a view of every table, as committed at this moment."""
+def open_tables(workspace: Workspace, round: int | None = None) -> Connection:
+    """A connection with a view of every table, as committed at this moment, of one round or all."""
     connection = open_problems(workspace)
-    attempts = sound_attempts(workspace)
+    attempts = sound_attempts(workspace, round)
     lost = superseded(attempts)
     rows = [(name, problem_id) for name, problems in lost.items() for problem_id in problems]
     columns = [pa.array([row[i] for row in rows], pa.string()) for i in (0, 1)]

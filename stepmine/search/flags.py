@@ -9,6 +9,8 @@ from stepmine.schemas.records import Action
 from stepmine.search.source import parse
 from stepmine.search.tree import Node
 
+FLAGS = ("disputed", "unprinted", "literal", "repetitive")
+
 _WORD = re.compile(r"[^\W\d]+|\d+")
 _STEP_NUMBER = re.compile(r"\bStep \d+")
 _PHRASE_WORDS = 6

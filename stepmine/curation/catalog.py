@@ -1,0 +1,76 @@
+"""Everything that a query can name: the tables' views, `sft`, `ppm` and the `searched` macro."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+
+from stepmine.curation.recipe import SEARCHED, load_recipe
+from stepmine.curation.selection import kept_query
+from stepmine.curation.views import Connection, named_errors, open_tables
+from stepmine.schemas.columns import column, table
+from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.problem_tables import PROBLEM_TABLES, PROBLEMS
+from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.store.workspace import Workspace
+
+_ROUND = column("round", pa.int32(), "The round, from the partition `round=N`.")
+_RESULTS = {name: schema.insert(0, _ROUND) for name, schema in RESULT_TABLES.items()}
+_RECIPE_VIEWS = {
+    "sft": table(
+        "One row per trajectory that the default `sft` recipe takes, in each round.",
+        *_RESULTS["trajectories"],
+        PROBLEMS.field("question"),
+        column("rank", pa.int64(), "Its place among the problem's examples; 1 is the best."),
+    ),
+    "ppm": table(
+        "One row per pair that the default `ppm` recipe takes, in each round.",
+        *_RESULTS["pairs"],
+        PROBLEMS.field("question"),
+    ),
+}
+
+VIEWS: dict[str, pa.Schema] = PROBLEM_TABLES | _RESULTS | _RECIPE_VIEWS
+"""Each view's documented columns."""
+
+
+def description(item: pa.Schema | pa.Field) -> str:
+    return str(item.metadata[b"doc"].decode())
+
+
+@named_errors()
+def open_catalog(workspace: Workspace, round: int | None = None) -> Connection:
+    """A connection with every view, as committed at this moment, of one round or of all."""
+    connection = open_tables(workspace, round)
+    connection.execute(SEARCHED)
+    for name in _RECIPE_VIEWS:
+        recipe = load_recipe(name).bind({"per_round": True})
+        connection.execute(f"CREATE VIEW {name} AS {kept_query(*recipe.queries)}")
+    return connection
+
+
+@contextmanager
+def query_errors(subject: str = "The query") -> Iterator[None]:
+    """Turn DuckDB's complaints about a user's SQL into errors with no traceback."""
+    try:
+        with named_errors():
+            yield
+    except duckdb.InterruptException as error:
+        raise KeyboardInterrupt from error
+    except BrokenPipeError:
+        raise
+    except duckdb.OutOfMemoryException as error:
+        cause = str(error).splitlines()[0]
+        raise StorageError(
+            f"{subject} ran out of memory or of room to spill. {cause}\n"
+            "Allow it more memory, or point TMPDIR at a larger disk."
+        ) from error
+    except (duckdb.Error, pa.ArrowException, OSError) as error:  # A stream raises as Arrow.
+        is_unknown = isinstance(error, duckdb.CatalogException | duckdb.BinderException)
+        hint = "\n`stepmine sql --views` lists the views and their columns." if is_unknown else ""
+        raise UsageError(f"{subject} failed. {str(error).strip()}{hint}") from error
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt) or str(error) == "Query interrupted":
+            raise KeyboardInterrupt from error
+        raise

@@ -1,0 +1,156 @@
+"""A recipe's rows as the split files of an export."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stepmine.curation.examples import COLUMNS, Shape, shape_of
+from stepmine.curation.formats import FORMATS, PLAIN, TRAINERS, Layout
+from stepmine.curation.sinks import Sink, open_sink
+from stepmine.curation.views import Connection
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.problem_tables import TRAINABLE
+
+SPLITS = ("train", "validation")
+
+SPLIT_RULE = "md5_number_lower('split:' || family_id) / 2 ** 64 < {share}"
+"""The SQL condition for the validation split. No round, recipe or other problem bears on it."""
+
+_BATCH_ROWS = 8192
+_ORDER = (
+    "rank", "round", "run", "tree", "kind", "leaf_id", "node_id", "chosen_id", "rejected_id",
+)  # fmt: skip
+_SOURCES = """
+SELECT problem_set, source, count(*) AS problems FROM problems SEMI JOIN exported USING (problem_id)
+GROUP BY ALL ORDER BY ALL
+"""
+_SIDE_COUNTS = """,
+    count(DISTINCT hash(chosen)) OVER (PARTITION BY r.problem_id, hash(prefix)) AS pos_count,
+    count(DISTINCT hash(rejected)) OVER (PARTITION BY r.problem_id, hash(prefix)) AS neg_count"""
+
+
+@dataclass
+class Written:
+    rows: Counter[str] = field(default_factory=Counter)
+    """By split."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The file of each split that has rows."""
+    rounds: set[int] = field(default_factory=set)
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    """How many of the problems came from each problem set and file."""
+    untrainable: int = 0
+    """Rows that the recipe kept, but that no trainer may be given."""
+
+
+def check_shape(recipe: str, columns: Sequence[str], format: str) -> Shape | None:
+    """The kind of example that these columns make, once it is clear that the format can hold it."""
+    if "problem_id" not in columns:
+        raise UsageError(
+            f"The recipe {recipe} must return `problem_id`, by which rows are split. "
+            "To save any other result, use `stepmine sql --file FILE --out FILE`."
+        )
+    shape = shape_of(columns)
+    if format in PLAIN or shape in TRAINERS[format].layouts:
+        return shape
+    if shape is None:
+        needs = "; ".join(f"{', '.join(COLUMNS[s])} for {s}" for s in TRAINERS[format].layouts)
+        raise UsageError(
+            f"The recipe {recipe} returns no training examples. Use --format parquet or jsonl, or "
+            f"return the columns that {format} needs: {needs}."
+        )
+    fitting = [name for name in FORMATS if name in PLAIN or shape in TRAINERS[name].layouts]
+    raise UsageError(
+        f"The recipe {recipe} returns {shape}, which the format {format} cannot hold. "
+        f"Use one of {', '.join(fitting)}."
+    )
+
+
+def write_splits(
+    connection: Connection,
+    query: str,
+    format: str,
+    shape: Shape | None,
+    validation: float,
+    folder: Path,
+) -> Written:
+    """Stream the query's rows into a file for each split, in an order that is always the same."""
+    layout = TRAINERS[format].layouts[shape] if shape and format in TRAINERS else None
+    extension = TRAINERS[format].extension if layout else format
+    ordered = _ordered(connection, query, format, shape, validation)
+    written = Written()
+    sinks: dict[str, Sink] = {}
+    problems = []
+    with ExitStack() as stack:
+        for batch in connection.sql(ordered).to_arrow_reader(_BATCH_ROWS):
+            rows = pa.table(batch)
+            if layout:
+                rows = rows.filter(rows["_trainable"])
+                written.untrainable += len(batch) - len(rows)
+            problems.append(pc.unique(rows["problem_id"].cast(pa.string())))
+            written.rounds.update(pc.unique(rows["_round"]).drop_null().to_pylist())
+            for split in SPLITS:
+                part = rows.filter(pc.equal(rows["_validation"], split == "validation"))
+                part = part.drop_columns(["_round", "_trainable", "_validation"])
+                if not len(part):
+                    continue
+                if split not in sinks:
+                    written.files[split] = f"{split}.{extension}"
+                    sinks[split] = stack.enter_context(open_sink(folder / written.files[split]))
+                sinks[split](_convert(part, layout, written.rows[split]) if layout else part)
+                written.rows[split] += len(part)
+    exported = pa.table({"problem_id": pa.chunked_array(problems, pa.string())})
+    sources = connection.from_arrow(exported).query("exported", _SOURCES)
+    written.sources = sources.to_arrow_table().to_pylist()
+    return written
+
+
+def _ordered(
+    connection: Connection, query: str, format: str, shape: Shape | None, validation: float
+) -> str:
+    """The columns to write, and beside them what decides where a row goes."""
+    returned = connection.sql(query).columns
+    names, extra = returned, ""
+    if shape and format in TRAINERS:
+        names = ["problem_id", *COLUMNS[shape]]
+        extra = ", r.question" if "question" in returned else ", p.question"
+        extra += _SIDE_COUNTS if (format, shape) == ("rstar", Shape.PAIRS) else ""
+    columns = ", ".join('r."' + name.replace('"', '""') + '"' for name in names)
+    # An id is a hash, so this order is a fixed shuffle of the problems. The last key settles ties.
+    keys = ["r.problem_id", *(f"r.{key}" for key in _ORDER if key in returned), f"hash({columns})"]
+    return f"""
+        SELECT {columns}{extra},
+            TRY_CAST({"r.round" if "round" in returned else "NULL"} AS INTEGER) AS _round,
+            coalesce(p.trainable, false) AS _trainable,
+            coalesce(p.validation, false) AS _validation
+        FROM ({query}) r LEFT JOIN (
+            SELECT problem_id, question, {TRAINABLE} AS trainable,
+                {SPLIT_RULE.format(share=validation)} AS validation
+            FROM problems
+        ) p USING (problem_id)
+        ORDER BY {", ".join(keys)}
+    """
+
+
+def _convert(rows: pa.Table, layout: Layout, start: int) -> pa.Table:
+    for name in rows.column_names:
+        if rows[name].null_count:
+            raise UsageError(
+                f"The recipe returned a null `{name}`, which cannot be trained on. "
+                "Give such rows a `drop_reason`."
+            )
+    try:
+        return layout.convert(
+            rows.append_column("index", pa.array(range(start, start + len(rows)))).to_pylist()
+        )
+    except (AttributeError, IndexError, TypeError, pa.ArrowInvalid) as error:
+        kinds = ", ".join(f"{each.name} {each.type}" for each in rows.schema)
+        raise UsageError(
+            f"The recipe returned an empty list, or a column of the wrong type: {kinds}. "
+            "Compare it with the packaged ones: `stepmine recipes`."
+        ) from error

@@ -1,0 +1,65 @@
+"""The kinds of training example, told by a recipe's columns, and their text as a model sees it."""
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+from typing import Any
+
+from stepmine.prompts.steps import OPENING
+from stepmine.prompts.templates import TUNED, render
+
+Row = Mapping[str, Any]
+
+
+class Shape(StrEnum):
+    PAIRS = "pairs"
+    STEP_LABELS = "step labels"
+    OUTCOME_LABELS = "outcome labels"
+    VALUES = "values"
+    SOLUTIONS = "solutions"
+    PROMPTS = "prompts"
+
+
+COLUMNS = {
+    Shape.PAIRS: ("prefix", "chosen", "rejected"),
+    Shape.STEP_LABELS: ("steps", "labels"),
+    Shape.OUTCOME_LABELS: ("text", "label"),
+    Shape.VALUES: ("text", "value"),
+    Shape.SOLUTIONS: ("text",),
+    Shape.PROMPTS: ("answers",),
+}
+"""What a recipe returns for each shape, besides `problem_id`. The first that fits counts."""
+
+
+def shape_of(columns: Collection[str]) -> Shape | None:
+    return next((shape for shape, needs in COLUMNS.items() if set(needs) <= set(columns)), None)
+
+
+def continuations(question: str, prefix: str, *texts: str) -> list[str]:
+    """The prompt that the tuned policy is given after `prefix`, then what is left of each text.
+
+    The search writes a solution's opening for the model, so it belongs to the prompt. The seam then
+    falls after a newline; at `code.<code>`, tokenizers would merge `.<` across it.
+    """
+    if not prefix and all(text.startswith(OPENING) for text in texts):
+        prefix, texts = OPENING, tuple(text.removeprefix(OPENING) for text in texts)
+    return [render(TUNED, question, prefix), *texts]
+
+
+def prompt(row: Row) -> str:
+    return continuations(row["question"], "")[0]
+
+
+def solution(row: Row) -> list[str]:
+    """The prompt and the completion."""
+    return continuations(row["question"], "", row["text"])
+
+
+def pair(row: Row) -> list[str]:
+    """The prompt, the chosen completion and the rejected one."""
+    return continuations(row["question"], row["prefix"], row["chosen"], row["rejected"])
+
+
+def steps(row: Row) -> tuple[str, list[str]]:
+    """The prompt and each step's completion."""
+    start, first = continuations(row["question"], "", row["steps"][0])
+    return start, [first, *row["steps"][1:]]

@@ -1,0 +1,214 @@
+"""How each trainer wants each kind of example."""
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from stepmine.curation.examples import Row, Shape, pair, prompt, solution, steps
+from stepmine.prompts.templates import TUNED, render
+
+PLAIN = ("parquet", "jsonl")
+"""Formats that hold a recipe's own columns."""
+
+_TEXT = pa.string()
+_MESSAGES = pa.list_(pa.struct({"role": _TEXT, "content": _TEXT}))
+_VERBATIM = (
+    "{% for m in messages %}{{ m.content }}"
+    "{% if m.role == 'assistant' %}{{ eos_token }}{% endif %}{% endfor %}"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Mapping[str, pa.DataType]
+    values: Callable[[Row], Sequence[Any]]
+    """A row's value for each column. Rows also carry `index`, their place in the split."""
+    usage: str
+    """How to train on it, as Markdown."""
+
+    def convert(self, rows: Sequence[Row]) -> pa.Table:
+        """The rows in this layout, with `problem_id`, which trainers ignore, to trace them by."""
+        columns = zip(*map(self.values, rows), strict=True)
+        arrays = {
+            name: pa.array(values, kind)
+            for (name, kind), values in zip(self.columns.items(), columns, strict=True)
+        }
+        return pa.table(arrays | {"problem_id": [row["problem_id"] for row in rows]})
+
+
+@dataclass(frozen=True)
+class Format:
+    extension: str
+    layouts: Mapping[Shape, Layout]
+
+
+def _texts(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, _TEXT)
+
+
+def _alpaca(texts: Sequence[str]) -> list[str]:
+    return [texts[0], "", *texts[1:]]
+
+
+def _chat(*texts: str) -> list[dict[str, str]]:
+    turns = zip(("user", "assistant"), texts, strict=False)
+    return [{"role": role, "content": text} for role, text in turns]
+
+
+def _verl_prompt(row: Row) -> list[Any]:
+    reward = {"ground_truth": row["answers"][0], "style": "rule"}
+    extra = {"index": row["index"], "answers": row["answers"]}
+    return ["stepmine", _chat(prompt(row)), "math", reward, extra]
+
+
+def _rstar_pair(row: Row) -> list[Any]:
+    start = render(TUNED, row["question"], row["prefix"])
+    return [start, row["chosen"], row["rejected"], row["pos_count"], row["neg_count"]]
+
+
+_TRL = {
+    Shape.SOLUTIONS: Layout(
+        _texts("prompt", "completion"),
+        solution,
+        "Give the splits to TRL's `SFTTrainer`, with a `max_length` above its default of 1024.",
+    ),
+    Shape.PAIRS: Layout(
+        _texts("prompt", "chosen", "rejected"),
+        pair,
+        "Give the splits to TRL's `RewardTrainer`. It drops pairs over `max_length`, and appends "
+        "the end-of-text token: append it too when you score with the model.",
+    ),
+    Shape.STEP_LABELS: Layout(
+        {"prompt": _TEXT, "completions": pa.list_(_TEXT), "labels": pa.list_(pa.bool_())},
+        lambda row: [*steps(row), row["labels"]],
+        "This is the stepwise type that TRL's `PRMTrainer` took up to TRL 1.13. Each step ends in "
+        "its own marker, and needs no separator.",
+    ),
+    Shape.OUTCOME_LABELS: Layout(
+        _texts("prompt", "completion") | {"label": pa.bool_()},
+        lambda row: [*solution(row), row["label"]],
+        "This is TRL's unpaired preference type, as `KTOTrainer` takes it.",
+    ),
+    Shape.VALUES: Layout(
+        _texts("prompt", "completion") | {"value": pa.float64()},
+        lambda row: [*solution(row), row["value"]],
+        "TRL has no trainer for values. Fit a scalar head on `prompt + completion` to `value`.",
+    ),
+    Shape.PROMPTS: Layout(
+        _texts("prompt", "solution"),
+        lambda row: [prompt(row), row["answers"][0]],
+        "Give the splits to TRL's `GRPOTrainer`. Your reward function gets the gold as `solution`.",
+    ),
+}
+
+_FACTORY_USAGE = (
+    "In LLaMA-Factory set `dataset_dir` to this folder, `dataset: train`, `template: empty` (the "
+    "prompts are complete; it adds no end-of-text token) and `stage: {}`. A validation split is "
+    "`eval_dataset: validation`."
+)
+_FACTORY = {
+    Shape.SOLUTIONS: Layout(
+        _texts("instruction", "input", "output"),
+        lambda row: _alpaca(solution(row)),
+        _FACTORY_USAGE.format("sft"),
+    ),
+    Shape.PAIRS: Layout(
+        _texts("instruction", "input", "chosen", "rejected"),
+        lambda row: _alpaca(pair(row)),
+        _FACTORY_USAGE.format("rm"),
+    ),
+    Shape.OUTCOME_LABELS: Layout(
+        _texts("instruction", "input", "output") | {"kto_tag": pa.bool_()},
+        lambda row: [*_alpaca(solution(row)), row["label"]],
+        _FACTORY_USAGE.format("kto"),
+    ),
+}
+
+_CAP = " It reads only 1,000,000 rows unless you raise `--data.max_samples`."
+_OPENRLHF = {
+    Shape.SOLUTIONS: Layout(
+        _texts("input", "output"),
+        solution,
+        "Run `openrlhf.cli.train_sft` with `--data.dataset train.jsonl --data.input_key input "
+        "--data.output_key output --data.input_template '{}'`." + _CAP,
+    ),
+    Shape.PAIRS: Layout(
+        _texts("prompt", "chosen", "rejected"),
+        pair,
+        "Run `openrlhf.cli.train_rm` with `--data.dataset train.jsonl --data.prompt_key prompt`. "
+        "It replaces a step's last newline with a space and the end-of-text token: do the same "
+        "when you score with the model." + _CAP,
+    ),
+    Shape.PROMPTS: Layout(
+        _texts("input", "label"),
+        lambda row: [prompt(row), row["answers"][0]],
+        "Run `openrlhf.cli.train_ppo_ray` with `--data.prompt_dataset train.jsonl "
+        "--data.input_key input --data.label_key label`.",
+    ),
+}
+
+_VERL_TEMPLATE = (
+    " verl always applies a chat template. Set the model's `custom_chat_template` to the text of "
+    "`chat_template.jinja`, which leaves the prompts as they are."
+)
+_VERL = {
+    Shape.SOLUTIONS: Layout(
+        {"messages": _MESSAGES},
+        lambda row: [_chat(*solution(row))],
+        "Run verl's SFT trainer with `data.train_files=train.parquet`." + _VERL_TEMPLATE,
+    ),
+    Shape.PROMPTS: Layout(
+        {
+            "data_source": _TEXT,
+            "prompt": _MESSAGES,
+            "ability": _TEXT,
+            "reward_model": pa.struct(_texts("ground_truth", "style")),
+            "extra_info": pa.struct({"index": pa.int64(), "answers": pa.list_(_TEXT)}),
+        },
+        _verl_prompt,
+        "Run verl with `data.train_files=train.parquet` and a `custom_reward_function`, which gets "
+        "every accepted gold in `extra_info`." + _VERL_TEMPLATE,
+    ),
+}
+
+_RSTAR = {
+    Shape.SOLUTIONS: Layout(
+        _texts("query", "response"),
+        lambda row: [row["question"], row["text"]],
+        "Give `train.json` to rStar-Math's `train_SFT.py`. It puts `query` in the tuned prompt.",
+    ),
+    Shape.PAIRS: Layout(
+        _texts("prompt", "pos", "neg") | {"pos_count": pa.int64(), "neg_count": pa.int64()},
+        _rstar_pair,
+        "Give `train.json` to rStar-Math's `train_RM.py`. The counts are the numbers of different "
+        "chosen and rejected sides under the pair's prompt.",
+    ),
+}
+
+TRAINERS = {
+    "trl": Format("parquet", _TRL),
+    "llama-factory": Format("jsonl", _FACTORY),
+    "openrlhf": Format("jsonl", _OPENRLHF),
+    "verl": Format("parquet", _VERL),
+    "rstar": Format("json", _RSTAR),
+}
+FORMATS = (*TRAINERS, *PLAIN)
+
+
+def companions(format: str, shape: Shape | None, splits: Collection[str]) -> dict[str, str]:
+    """The text of each further file that a trainer needs, by its name."""
+    if format == "verl":
+        return {"chat_template.jinja": _VERBATIM}
+    if format != "llama-factory" or shape is None:
+        return {}
+    roles = {"instruction": "prompt", "input": "query", "output": "response"}
+    entry = {
+        "formatting": "alpaca",
+        "ranking": shape is Shape.PAIRS,
+        "columns": {roles.get(name, name): name for name in _FACTORY[shape].columns},
+    }
+    info = {split: {"file_name": f"{split}.jsonl", **entry} for split in splits}
+    return {"dataset_info.json": json.dumps(info, indent=2) + "\n"}

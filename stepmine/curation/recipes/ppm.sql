@@ -1,0 +1,59 @@
+-- The preference pairs whose label is well supported, to train the reward model on.
+--
+-- $kinds: pair_kinds = ["step", "final"]  The kinds of pair to take.
+-- $min_gap: float = 0.5  The least `chosen_q - rejected_q`.
+-- $min_wrong_leaves: int = 1  The fewest wrong answers that a rejected step must have led to.
+-- $without_flags: flags = []  The chosen side must lead to a correct trajectory with none of these.
+-- $max_chars: int = null  Leave out pairs whose prefix and longer side exceed this.
+-- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
+-- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
+-- $per_round: bool = false  Keep a pair once for each round that found it.
+
+WITH trusted AS (
+    SELECT DISTINCT round, run, problem_id, tree, true AS is_trusted
+    FROM trajectories WHERE list_contains($label_sources, label_source)
+), unflagged AS (
+    SELECT DISTINCT round, run, problem_id, tree, unnest(node_ids) AS chosen_id, true AS is_unflagged
+    FROM trajectories
+    WHERE len($without_flags) > 0 AND verdict = 'correct' AND NOT list_has_any(flags, $without_flags)
+), screened AS (
+    SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
+        CASE WHEN $per_round THEN round END AS scope,
+        hash(prefix, chosen, rejected) AS text_hash,
+        coalesce(s.drop_reason, CASE
+            WHEN is_trusted IS NULL
+                THEN 'label_source'  -- The verdicts rest on none of `label_sources`.
+            WHEN NOT list_contains($kinds, kind)
+                THEN 'other_kind'  -- Not in `kinds`.
+            WHEN rejected_correct_leaves > 0
+                THEN 'rejected_can_succeed'  -- The rejected step also led to a correct answer.
+            WHEN contrast <> 'substance'
+                THEN 'contrast_' || contrast  -- The two steps may be equally good.
+            WHEN round(chosen_q - rejected_q, 9) < $min_gap
+                THEN 'small_gap'  -- The Q-values are less than `min_gap` apart.
+            WHEN kind = 'step' AND rejected_wrong_leaves < $min_wrong_leaves
+                THEN 'little_evidence'  -- Under `min_wrong_leaves`.
+            WHEN len($without_flags) > 0 AND is_unflagged IS NULL
+                THEN 'flagged'  -- Each correct way on from the chosen side is in `without_flags`.
+            WHEN length(prefix) + greatest(length(chosen), length(rejected)) > $max_chars
+                THEN 'too_long'  -- Over `max_chars`.
+        END) AS fault
+    FROM pairs
+    JOIN searched($min_pass_rate) s USING (round, run, problem_id)
+    LEFT JOIN trusted USING (round, run, problem_id, tree)
+    LEFT JOIN unflagged USING (round, run, problem_id, tree, chosen_id)
+)
+SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
+    coalesce(fault, CASE
+        WHEN row_number() OVER copies > 1
+            THEN 'repeated'  -- The same pair of texts is already taken.
+    END) AS drop_reason
+FROM screened
+WINDOW copies AS (
+    PARTITION BY problem_id, scope, text_hash, fault IS NULL
+    ORDER BY round DESC, tree, kind DESC, chosen_id, rejected_id);
+
+SELECT p.*, question
+FROM pairs p
+JOIN kept USING (round, run, problem_id, tree, kind, chosen_id, rejected_id)
+JOIN problems USING (problem_id);

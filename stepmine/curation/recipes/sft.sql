@@ -1,0 +1,49 @@
+-- Each problem's correct trajectories of highest mean Q, to fine-tune the policy on.
+--
+-- $keep: int = 2  Trajectories per problem.
+-- $without_flags: flags = ["disputed"]  Leave out trajectories with any of these flags.
+-- $max_chars: int = null  Leave out longer trajectories.
+-- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
+-- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
+-- $per_round: bool = false  Choose within each round, and not the best of all rounds.
+
+WITH screened AS (
+    SELECT round, run, problem_id, tree, leaf_id, mean_q, len(flags) AS flag_count,
+        CASE WHEN $per_round THEN round END AS scope,
+        CASE WHEN verdict = 'correct' THEN hash(text) END AS text_hash,
+        coalesce(s.drop_reason, CASE
+            WHEN NOT list_contains($label_sources, label_source)
+                THEN 'label_source'  -- The verdict rests on none of `label_sources`.
+            WHEN verdict IS DISTINCT FROM 'correct'
+                THEN 'not_correct'  -- The answer is wrong, missing or could not be graded.
+            WHEN list_has_any(flags, $without_flags)
+                THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
+            WHEN length(text) > $max_chars
+                THEN 'too_long'  -- Over `max_chars`.
+        END) AS fault
+    FROM trajectories JOIN searched($min_pass_rate) s USING (round, run, problem_id)
+), deduplicated AS (
+    SELECT * EXCLUDE (text_hash) REPLACE (coalesce(fault, CASE
+        WHEN row_number() OVER copies > 1
+            THEN 'repeated'  -- The same text, from another round or tree, stands for it.
+    END) AS fault)
+    FROM screened
+    WINDOW copies AS (
+        PARTITION BY problem_id, scope, text_hash, fault IS NULL
+        ORDER BY mean_q DESC, flag_count, round DESC, tree, leaf_id)
+)
+SELECT round, run, problem_id, tree, leaf_id, row_number() OVER best AS rank,
+    coalesce(fault, CASE
+        WHEN rank > $keep
+            THEN 'outranked'  -- Not among the problem's best `keep`.
+    END) AS drop_reason
+FROM deduplicated
+WINDOW best AS (
+    PARTITION BY problem_id, scope, fault IS NULL
+    ORDER BY mean_q DESC, flag_count, round DESC, tree, leaf_id);
+
+-- Texts are fetched only now, so that they are not dragged through the sorts above.
+SELECT t.*, question, rank
+FROM trajectories t
+JOIN kept USING (round, run, problem_id, tree, leaf_id)
+JOIN problems USING (problem_id);

@@ -1,0 +1,188 @@
+"""Exporting a recipe's rows as a folder that a trainer loads."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from stepmine import __version__
+from stepmine.curation.card import card
+from stepmine.curation.catalog import open_catalog, query_errors
+from stepmine.curation.dataset import SPLIT_RULE, SPLITS, Written, check_shape, write_splits
+from stepmine.curation.formats import FORMATS, TRAINERS, companions
+from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe, nearest
+from stepmine.curation.selection import Drop, Funnel, columns_of, select
+from stepmine.curation.staging import CARD, MANIFEST, staged_export
+from stepmine.curation.views import Connection
+from stepmine.prompts.templates import TUNED
+from stepmine.schemas.errors import StepmineError, UsageError
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.manifests import read_manifests, round_run
+from stepmine.store.workspace import Workspace
+
+_THREADS_PER_GB = 2
+
+
+@dataclass(frozen=True)
+class Export:
+    out: str
+    rows: Mapping[str, int]
+    """By split. A split with no rows has no file, and is not here."""
+    funnel: Funnel
+    usage: str
+    """How to train on it, as in the card. Empty for a plain format."""
+
+
+class EmptyExport(StepmineError):
+    """No row was left, and nothing was written."""
+
+    def __init__(self, message: str, funnel: Funnel) -> None:
+        super().__init__(message)
+        self.funnel = funnel
+
+
+def funnel(
+    recipe: Location,
+    *,
+    workspace: Location = DEFAULT_WORKSPACE,
+    round: int | None = None,
+    parameters: Mapping[str, object] | None = None,
+    memory_gb: float = 2,
+) -> Funnel:
+    """Count what each rule of a recipe would drop, and write nothing."""
+    bound = load_recipe(recipe).bind(parameters or {})
+    with _session(Workspace.open(workspace), bound, round, memory_gb) as connection:
+        return select(connection, bound)[1]
+
+
+def export(
+    recipe: Location,
+    *,
+    format: str,
+    out: Location,
+    workspace: Location = DEFAULT_WORKSPACE,
+    round: int | None = None,
+    parameters: Mapping[str, object] | None = None,
+    validation: float = 0.05,
+    overwrite: bool = False,
+    memory_gb: float = 2,
+) -> Export:
+    """Write a packaged recipe's rows, or an SQL file's, with a card and a manifest.
+
+    With `round`, the recipe sees that round alone. `validation` is the share of problems to hold
+    out. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace and arguments
+    give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
+    """
+    if format not in FORMATS:
+        raise UsageError(
+            f"There is no format {format}.{nearest(format, FORMATS)} Use {', '.join(FORMATS)}."
+        )
+    if not 0 <= validation < 1:
+        raise UsageError(f"The validation share must be from 0 to under 1, not {validation}.")
+    bound = load_recipe(recipe).bind(parameters or {})
+    store = Workspace.open(workspace)
+    with _session(store, bound, round, memory_gb) as connection:
+        shape = check_shape(bound.name, columns_of(connection, bound), format)
+        usage = TRAINERS[format].layouts[shape].usage if shape and format in TRAINERS else ""
+        with staged_export(out, overwrite=overwrite) as folder:
+            query, counts = select(connection, bound)
+            written = write_splits(connection, query, format, shape, validation, folder)
+            counts = _settle(counts, written)
+            _refuse_empty(bound, counts, written)
+            for name, text in companions(format, shape, written.files).items():
+                (folder / name).write_text(text, "utf-8")
+            manifest = {
+                "stepmine_version": __version__,
+                "format": format,
+                "shape": shape,
+                "prompt": TUNED,
+                "recipe": {
+                    "name": bound.name,
+                    "round": round,
+                    "values": bound.values,
+                    "source": bound.source,
+                    "sql": [SEARCHED, *bound.queries],
+                },
+                "validation": {"share": validation, "rule": SPLIT_RULE.format(share=validation)},
+                "splits": {
+                    split: {"file": written.files[split], "rows": written.rows[split]}
+                    for split in SPLITS
+                    if split in written.files
+                },
+                "funnel": asdict(counts),
+                "lineage": _lineage(store, written, round),
+            }
+            (folder / CARD).write_text(card(manifest, bound.summary, usage), "utf-8")
+            manifest["files"] = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+            (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+    rows = {split: written.rows[split] for split in SPLITS if split in written.files}
+    return Export(os.fspath(out), rows, counts, usage)
+
+
+@contextmanager
+def _session(
+    store: Workspace, recipe: Recipe, round: int | None, memory_gb: float
+) -> Iterator[Connection]:
+    if not 0.25 <= memory_gb <= 2**20:
+        raise UsageError(f"The memory limit must be at least 0.25 GB, not {memory_gb}.")
+    with open_catalog(store, round) as connection, query_errors(f"The recipe {recipe.name}"):
+        if round is not None and not connection.sql("FROM outcomes LIMIT 1").fetchall():
+            known = sorted({manifest["round"] for manifest in read_manifests(store)} - {round})
+            others = f"Name one of {', '.join(map(str, known))}, or make" if known else "Make"
+            raise UsageError(f"Round {round} has no results. {others} it with `stepmine generate`.")
+        # Each thread needs memory of its own that cannot be spilled.
+        threads = f"least(current_setting('threads'), {max(1, int(memory_gb * _THREADS_PER_GB))})"
+        connection.execute(f"SET threads = {connection.sql(f'SELECT {threads}').fetchall()[0][0]}")
+        connection.execute(f"SET memory_limit = '{memory_gb}GB'")
+        yield connection
+
+
+def _settle(counts: Funnel, written: Written) -> Funnel:
+    """Add the rule that the export itself applies to a user's recipe."""
+    if not written.untrainable:
+        return counts
+    meaning = "An evaluation problem, a match of one, golds in conflict, or an unknown problem."
+    drop = Drop("not_trainable", written.untrainable, meaning)
+    return replace(counts, drops=(*counts.drops, drop))
+
+
+def _refuse_empty(recipe: Recipe, counts: Funnel, written: Written) -> None:
+    if written.rows["train"]:
+        return
+    if written.rows["validation"]:
+        cause = "Each of its problems is in the validation split. Add --validation 0."
+    elif counts.kept:
+        cause = f"Its second query returned none of the {counts.kept:,} rows that the first kept."
+    elif counts.drops:
+        last = counts.drops[-1]
+        cause = f"The rule {last.reason} dropped the last {last.rows:,}. {last.meaning}".strip()
+        if stale := next((d for d in counts.drops[:-1] if d.reason == "stale_labels"), None):
+            cause += f" Before it, {stale.reason} dropped {stale.rows:,}. {stale.meaning}"
+    else:
+        cause = (
+            "It had no candidates: no round's own run has made the rows that it reads. Pairs need "
+            "a problem with both correct and wrong answers. Look with `stepmine sql "
+            '"SELECT run, status, difficulty, count(*) FROM outcomes GROUP BY ALL"`.'
+        )
+    raise EmptyExport(f"The recipe {recipe.name} leaves nothing to train on. {cause}", counts)
+
+
+def _lineage(store: Workspace, written: Written, round: int | None) -> dict[str, Any]:
+    rounds = written.rounds or ({round} if round is not None else None)
+    runs = [
+        manifest
+        for manifest in read_manifests(store)
+        if manifest["run"] == round_run(manifest["round"])
+        and (rounds is None or manifest["round"] in rounds)
+    ]
+    return {"workspace": store.uri(), "runs": runs, "sources": written.sources}
+
+
+def _checksum(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"bytes": path.stat().st_size, "sha256": digest}
