@@ -33,7 +33,9 @@ def command(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the recipe: keep=4."),
     ] = None,
-    validation: Annotated[float, typer.Option(help="The share of problems to hold out.")] = 0.05,
+    validation: Annotated[
+        float | None, typer.Option(help="The share of problems to hold out.", show_default="0.05")
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier export.")
     ] = False,
@@ -73,7 +75,7 @@ def command(
         raise
     show(recipe, result.funnel)
     rows = {split: terminal.counted(count, "row") for split, count in result.rows.items()}
-    terminal.show_facts(f"Wrote {result.out}", {"train": "", "validation": "no rows"} | rows)
+    terminal.show_facts(f"Wrote {result.out}", rows)
     if result.usage:
         terminal.out.print(result.usage)
 

@@ -23,6 +23,7 @@ from stepmine.schemas.problem_tables import TRAINABLE
 
 _PACKAGE = files(__package__)
 _DECLARATION = re.compile(r"^-- \$(\w+): *(\w+) *= *(.*)$", re.MULTILINE)
+_NO_SPLIT = "-- No validation split."
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 _TOKEN = re.compile(
     rf"""{_COMMENT}|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
@@ -47,6 +48,11 @@ class Recipe:
         """The first line, if it is a comment."""
         first = self.source.partition("\n")[0]
         return first[2:].strip() if first.startswith("--") and "$" not in first[:4] else ""
+
+    @property
+    def validation(self) -> float:
+        """The share of problems that an export holds out by default."""
+        return 0 if _NO_SPLIT in self.source.splitlines() else 0.05
 
     def bind(self, values: Mapping[str, object]) -> Self:
         """The same recipe with other values for some parameters."""

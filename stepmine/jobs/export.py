@@ -67,23 +67,24 @@ def export(
     workspace: Location = DEFAULT_WORKSPACE,
     round: int | None = None,
     parameters: Mapping[str, object] | None = None,
-    validation: float = 0.05,
+    validation: float | None = None,
     overwrite: bool = False,
     memory_gb: float = 2,
 ) -> Export:
     """Write a packaged recipe's rows, or an SQL file's, with a card and a manifest.
 
     With `round`, the recipe sees that round alone. `validation` is the share of problems to hold
-    out. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace and arguments
-    give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
+    out, by default 5%. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace
+    and arguments give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
     """
     if format not in FORMATS:
         raise UsageError(
             f"There is no format {format}.{nearest(format, FORMATS)} Use {', '.join(FORMATS)}."
         )
+    bound = load_recipe(recipe).bind(parameters or {})
+    validation = bound.validation if validation is None else validation
     if not 0 <= validation < 1:
         raise UsageError(f"The validation share must be from 0 to under 1, not {validation}.")
-    bound = load_recipe(recipe).bind(parameters or {})
     store = Workspace.open(workspace)
     with _session(store, bound, round, memory_gb) as connection:
         shape = check_shape(bound.name, columns_of(connection, bound), format)
@@ -168,7 +169,7 @@ def _refuse_empty(recipe: Recipe, counts: Funnel, written: Written) -> None:
             "a problem with both correct and wrong answers. Look with `stepmine sql "
             '"SELECT run, status, difficulty, count(*) FROM outcomes GROUP BY ALL"`.'
         )
-    raise EmptyExport(f"The recipe {recipe.name} leaves nothing to train on. {cause}", counts)
+    raise EmptyExport(f"The recipe {recipe.name} leaves nothing to export. {cause}", counts)
 
 
 def _lineage(store: Workspace, written: Written, round: int | None) -> dict[str, Any]:

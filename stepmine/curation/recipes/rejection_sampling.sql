@@ -1,0 +1,39 @@
+-- A baseline for `sft`: correct trajectories drawn at random, whatever their Q-values.
+--
+-- $keep: int = 2  Trajectories per problem.
+-- $seed: int = 0  Another seed makes another draw.
+-- $without_flags: flags = ["disputed"]  Leave out trajectories with any of these flags.
+-- $max_chars: int = null  Leave out longer trajectories.
+-- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
+-- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
+
+WITH screened AS (
+    SELECT round, run, problem_id, tree, leaf_id,
+        md5_number_lower(concat_ws(':', $seed, problem_id, text)) AS draw,
+        coalesce(s.drop_reason, CASE
+            WHEN NOT list_contains($label_sources, label_source)
+                THEN 'label_source'  -- The verdict rests on none of `label_sources`.
+            WHEN verdict IS DISTINCT FROM 'correct'
+                THEN 'not_correct'  -- The answer is wrong, missing or could not be graded.
+            WHEN list_has_any(flags, $without_flags)
+                THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
+            WHEN length(text) > $max_chars
+                THEN 'too_long'  -- Over `max_chars`.
+        END) AS fault
+    FROM trajectories JOIN searched($min_pass_rate) s USING (round, run, problem_id)
+)
+SELECT round, run, problem_id, tree, leaf_id,
+    dense_rank() OVER (PARTITION BY problem_id, fault IS NULL ORDER BY draw) AS rank,
+    coalesce(fault, CASE
+        WHEN row_number() OVER copies > 1
+            THEN 'repeated'  -- The same text, from another round or tree, stands for it.
+        WHEN rank > $keep
+            THEN 'not_drawn'  -- Not among the `keep` that were drawn.
+    END) AS drop_reason
+FROM screened
+WINDOW copies AS (PARTITION BY problem_id, draw, fault IS NULL ORDER BY round DESC, tree, leaf_id);
+
+SELECT t.*, question, rank
+FROM trajectories t
+JOIN kept USING (round, run, problem_id, tree, leaf_id)
+JOIN problems USING (problem_id);

@@ -1,0 +1,61 @@
+-- Steps labelled right up to the first error, to train a process reward model on.
+--
+-- A Q-value is evidence, not truth. So a step counts as the first error only if the steps before it
+-- led to a correct answer, it led to none, and it differs in substance from the siblings that did.
+--
+-- $min_wrong_leaves: int = 2  The fewest wrong answers that an error must have led to, unless no code follows it.
+-- $without_flags: flags = ["disputed"]  Leave out trajectories with any of these flags.
+-- $max_chars: int = null  Leave out longer trajectories.
+-- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
+-- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
+
+WITH errors AS (
+    SELECT round, run, problem_id, tree, rejected_id AS error_id,
+        min(rejected_wrong_leaves) AS evidence
+    FROM pairs
+    WHERE kind = 'step' AND rejected_correct_leaves = 0
+    GROUP BY ALL
+    HAVING bool_and(contrast = 'substance')
+), located AS (  -- No correct answer lies below an error, so a path holds at most one.
+    SELECT round, run, problem_id, tree, leaf_id, evidence,
+        list_position(node_ids, error_id) AS first_error
+    FROM trajectories JOIN errors USING (round, run, problem_id, tree)
+    WHERE list_contains(node_ids, error_id)
+), screened AS (
+    SELECT round, run, problem_id, tree, leaf_id, first_error,
+        hash(steps[:coalesce(first_error, len(steps))]) AS text_hash,
+        coalesce(s.drop_reason, CASE
+            WHEN NOT list_contains($label_sources, label_source)
+                THEN 'label_source'  -- The verdict rests on none of `label_sources`.
+            WHEN coalesce(verdict, '') NOT IN ('correct', 'wrong')
+                THEN 'not_graded'  -- The answer is missing, or could not be graded.
+            WHEN list_has_any(flags, $without_flags)
+                THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
+            WHEN length(text) > $max_chars
+                THEN 'too_long'  -- Over `max_chars`.
+            WHEN verdict = 'wrong' AND first_error IS NULL
+                THEN 'error_not_located'  -- The tree does not show which step went wrong.
+            WHEN evidence < $min_wrong_leaves
+                    AND NOT starts_with(coalesce(steps[first_error + 1], '<answer>'), '<answer>')
+                THEN 'little_evidence'  -- Under `min_wrong_leaves`; a later step may be at fault.
+        END) AS fault
+    FROM trajectories
+    JOIN searched($min_pass_rate) s USING (round, run, problem_id)
+    LEFT JOIN located USING (round, run, problem_id, tree, leaf_id)
+)
+SELECT round, run, problem_id, tree, leaf_id, first_error,
+    coalesce(fault, CASE
+        WHEN row_number() OVER copies > 1
+            THEN 'repeated'  -- Another trajectory has the same steps, as far as they are labelled.
+    END) AS drop_reason
+FROM screened
+WINDOW copies AS (
+    PARTITION BY problem_id, text_hash, fault IS NULL ORDER BY round DESC, tree, leaf_id);
+
+SELECT round, run, problem_id, tree, leaf_id, question,
+    t.steps[:coalesce(first_error, len(t.steps))] AS steps,
+    [i IS DISTINCT FROM first_error
+        FOR i IN generate_series(1, coalesce(first_error, len(t.steps)))] AS labels
+FROM trajectories t
+JOIN kept USING (round, run, problem_id, tree, leaf_id)
+JOIN problems USING (problem_id);
