@@ -1,0 +1,60 @@
+"""`stepmine import-rstar`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stepmine.cli import terminal
+from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+
+if TYPE_CHECKING:
+    from stepmine.jobs.import_rstar import RstarImport
+
+
+def command(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="rStar's .jsonl results: paths, globs or URIs."),
+    ],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    round: Annotated[int, typer.Option(min=1, help="The round that the trees become.")] = 1,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="SET", help="The problem set's name.", show_default="the file's"),
+    ] = None,
+    sandbox: Annotated[
+        str | None,
+        typer.Option(metavar="process|docker", help="Where the steps run.", show_default="a job's"),
+    ] = None,
+) -> None:
+    """Add trees made by microsoft/rStar. Their steps are run again, and their answers regraded."""
+    from stepmine.jobs.import_rstar import import_rstar
+
+    result = import_rstar(*files, workspace=workspace, round=round, name=name, sandbox=sandbox)
+    show(result, workspace)
+
+
+def show(result: "RstarImport", workspace: str) -> None:
+    facts = {
+        "Trees": f"{result.added:,} added, {result.present:,} already in the round, "
+        f"{sum(result.skipped.values()):,} skipped"
+    }
+    for reason, count in result.skipped.items():
+        facts[f"  {reason}"] = f"{count:,}, such as {result.examples[reason]}"
+    if result.added:
+        facts |= {
+            "Solved": f"{result.solved:,} of {result.added:,}",
+            "Steps": f"{result.steps:,} stored, of which {result.steps_dropped:,} failed or are "
+            f"malformed; {result.steps_cut_off:,} that followed those are left out",
+            "Outputs": f"{result.outputs_changed:,} changed when run again",
+            "Answers": f"rStar had accepted {result.false_accepts:,} wrong, "
+            f"and rejected {result.false_rejects:,} correct",
+        }
+    terminal.show_facts(f"Round {result.round}", facts)
+
+    where = "" if workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(workspace)}"
+    steps = [f"report{where}", f"export sft{where} --format trl --out sft-data"]
+    if result.skipped:
+        steps.insert(0, f'sql{where} "SELECT source, row, reason, detail FROM rejects"')
+    terminal.out.print(terminal.plain("\nNext:" + "".join(f"\n  stepmine {s}" for s in steps)))

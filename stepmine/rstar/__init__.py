@@ -1,0 +1,1 @@
+"""Trees that microsoft/rStar's code wrote: reading its files, and replaying their steps."""
