@@ -45,12 +45,14 @@ _INTERVALS = {
 CONSTRUCTORS = frozenset(
     {*_WRAPPERS, *_RELATIONS, *_COMBINATIONS, *_INTERVALS, "Fraction", "Rational", "complex"}
     | {"Matrix", "matrix", "ImmutableMatrix", "FiniteSet", "set", "frozenset"}
-    | {"Point", "Point2D", "Point3D", "Tuple"}
+    | {"Point", "Point2D", "Point3D", "Tuple", "gamma"}
 )
 
 
 def function(name: str, args: Sequence[Tree]) -> Tree:
     """Apply one of FUNCTIONS' values."""
+    if len(args) == 1 and isinstance(args[0], Group) and name in ("max", "min"):
+        args = args[0].items
     if len(args) not in _ARITIES.get(name, (1,)):
         raise Unreadable(f"it gives {name} {len(args)} arguments")
     match name:
@@ -72,6 +74,8 @@ def construct(name: str, args: Sequence[Tree]) -> Tree:
             return only
         case "Fraction" | "Rational", [top, bottom]:
             return tree.divide(top, bottom)
+        case "gamma", [only]:
+            return apply("factorial", tree.subtract(only, tree.integer(1)))
         case "complex", [real, imaginary]:
             return apply("add", real, apply("multiply", imaginary, Symbol("i")))
         case _, [left, right] if name in _RELATIONS:

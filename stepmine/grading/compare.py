@@ -110,11 +110,8 @@ def _words_and_value(text: str, value: Tree, *, is_gold: bool) -> Verdict:
     if is_scalar(value) and set(text) == {node.name for node in _symbols(value)}:
         return compare_scalars(tree.apply("multiply", *map(Symbol, text)), value)
     if is_gold:
-        return (
-            words.compare_words(text, spelled)
-            if len(spelled) > 1 < len(text) == len(spelled)
-            else UNDECIDED
-        )
+        is_word = spelled.isalpha() and len(spelled) == len(text)
+        return words.compare_words(text, spelled) if is_word else UNDECIDED
     return WRONG if " ".join(words.essence(text)) in words.TRUTH_VALUES else UNDECIDED
 
 
@@ -240,9 +237,9 @@ def _groups(gold: Group, predicted: Group) -> Verdict:
         return any_of([verdict, doubt(_unordered(gold.items, predicted.items))])
     if verdict is CORRECT and gold.brackets != predicted.brackets and may_be_interval(gold):
         # Against the point (1, 2), `[1, 2]` may be Python's list or a wrongly closed interval.
-        return {"()[]": UNDECIDED, "[]()": WRONG, "[]": UNDECIDED}.get(
-            gold.brackets + predicted.brackets, CORRECT
-        )
+        if gold.brackets == "()":
+            return UNDECIDED if predicted.brackets == "[]" else CORRECT
+        return WRONG if predicted.brackets == "()" else UNDECIDED
     return verdict
 
 
@@ -275,9 +272,9 @@ def _group_and_one(group: Group, one: Tree) -> Verdict:
     if isinstance(one, Words):
         means_none = words.essence(one.text) == ["none"]
         return CORRECT if means_none and not group.items else UNDECIDED
-    if not isinstance(one, Quantity | tree.Scalar | Relation) or _is_option(one) > all(
-        map(_is_option, group.items)
-    ):
+    if not isinstance(one, Quantity | tree.Scalar | Relation):
+        return UNDECIDED
+    if _is_option(one) and not all(map(_is_option, group.items)):
         return UNDECIDED
     verdicts = [compare(one, item) for item in group.items]
     if _named(group) or any(isinstance(item, Words) for item in group.items):

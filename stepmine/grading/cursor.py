@@ -3,7 +3,7 @@
 from stepmine.grading.tokens import Kind, Token
 from stepmine.grading.tree import Unreadable
 
-MAX_DEPTH = 40
+MAX_DEPTH = 32
 
 
 class Cursor:

@@ -116,7 +116,7 @@ class Evaluation:
                 nearest = mp.nint(first)
                 snapped = first if _without_residue(first - nearest, 1 + abs(first)) else nearest
                 return Fraction(int((mp.floor if node.function == "floor" else mp.ceil)(snapped)))
-            case "mod" | "gcd" | "lcm":
+            case "mod" | "gcd" | "lcm" | "±" | "∓":
                 raise Undefined
             case "factorial2":
                 return mp.fac2(first)

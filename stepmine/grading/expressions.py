@@ -181,7 +181,10 @@ class ExpressionParser(Cursor, ABC):
             name += "_" + self.advance().text  # Python spells x_1 as x1.
         while self.take("'"):
             name += "'"
-        defined = [self.peek(offset).text for offset in (0, 2, 3)] == ["(", ")", "="]
+        # `p(x)` is a product, unless it is being defined.
+        defined = self.peek(2).text == ")" and (
+            self.peek(3).text == "=" or (self.peek(3).text, self.peek(-3).text) == (",", "Eq")
+        )
         if self.at("(") and (defined or name in ("f", "g")):
             name += f"({self.raw_group('(', ')')})"
         return Symbol(name)
@@ -225,8 +228,9 @@ class ExpressionParser(Cursor, ABC):
 
     def _bare_argument(self) -> Tree:
         """The `3x` of `\\sin 3x \\cos x`."""
-        if self.at("{"):
-            return self._power()
+        if self.at("{", r"\{"):
+            # sympy writes the square of a logarithm as `\ln{(x)}^2`.
+            return self._atom() if self.peek(1).text == "(" else self._power()
         factors = [self._signed()]
         while self._at_factor() and self.token.kind is not Kind.FUNCTION:
             factors.append(self._power())

@@ -1,4 +1,4 @@
-"""The verdict on one prediction against one gold. It runs in a grader process."""
+"""Verdicts on texts. This runs in a grader process."""
 
 import re
 from functools import lru_cache
@@ -9,10 +9,11 @@ from stepmine.grading.notation import PROSE, clean
 from stepmine.grading.quick import quick_verdict
 from stepmine.grading.readings import UNLIKELY, Reading
 from stepmine.grading.tree import Unreadable
-from stepmine.grading.verdicts import CORRECT, UNDECIDED, any_of, doubt
+from stepmine.grading.verdicts import CORRECT, UNDECIDED, all_of, any_of, doubt
 from stepmine.schemas.records import Verdict
 
 _PYTHON_LOG = re.compile(r"(?<![\\\w])log\(")
+_LAYOUT = re.compile(rf"{PROSE}|(?<!\d)\s|\s(?![\s\d])")
 _read_gold = lru_cache(maxsize=1024)(readings.read_gold)
 
 
@@ -26,7 +27,7 @@ def judge(gold: str, predicted: str) -> Verdict:
         return CORRECT if _same_text(gold, predicted) else Verdict.BAD_GOLD
     if gold.strip() == predicted.strip():
         return CORRECT
-    said = clean(predicted).replace(PROSE, "").lower()
+    said = _bare(predicted)
     if said in readings.NOTHING:
         return Verdict.NO_ANSWER
     verdict = _best_match(golds, predicted)
@@ -35,6 +36,23 @@ def judge(gold: str, predicted: str) -> Verdict:
         verdict = any_of([verdict, _best_match(golds, _PYTHON_LOG.sub(r"\\log(", predicted))])
     # Python prints None where a function returned nothing.
     return Verdict.NO_ANSWER if said == "none" and verdict is not CORRECT else verdict
+
+
+def agree(first: str, second: str) -> Verdict:
+    """Whether two predictions are one answer. Each must pass as the other's gold."""
+    if any(_bare(text) in (*readings.NOTHING, "none") for text in (first, second)):
+        return Verdict.NO_ANSWER
+    if _same_text(first, second):
+        return CORRECT
+    try:
+        ours, theirs = readings.read_prediction(first), readings.read_prediction(second)
+    except Unreadable:
+        return UNDECIDED
+    return any_of(all_of([_match(a, b), _match(b, a)]) for a in ours for b in theirs)
+
+
+def _bare(text: str) -> str:
+    return clean(text).replace(PROSE, "").lower()
 
 
 def _best_match(golds: list[Reading], predicted: str) -> Verdict:
@@ -51,5 +69,5 @@ def _match(gold: Reading, predicted: Reading) -> Verdict:
 
 
 def _same_text(gold: str, predicted: str) -> bool:
-    text = clean(gold)
-    return not readings.is_placeholder(text) and text.split() == clean(predicted).split()
+    first, second = (_LAYOUT.sub("", clean(text)) for text in (gold, predicted))
+    return first == second and not readings.is_placeholder(clean(gold))

@@ -50,7 +50,16 @@ _REWRITES = [
         ("\\", r"(\\\\)|\\[,;:! ]|\\q?quad(?![a-z])", r"\1 "),
         ("~", r"(?<=[\w}{])~", " "),
         ("\\", r"\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\(?:text)?degree\b|\\circ\b", "°"),
-        ("°", r"\^\s*(?:°|\{°\})", "°"),
+        ("^", r"\^\s*(?:°|\{°\})|(?<=\d)\^(?:o\b|\{o\})", "°"),
+        ("color", r"\\color\{\w+\}|(?<=\\text)color\{\w+\}", ""),
+        ("_", r"(?<=\d)_(?=\d{3}(?!\d))", ""),
+        ("x", r"(?<=\d)(?: x (?=\d)|x(?=10\^))", "*"),
+        ("C_", r"\bC_(\{\d+\}|\d+)\^(\{\d+\}|\d+)", r"\\binom{\1}{\2}"),
+        ("dot", r"(?<=[\d.])\\dot\{(\d)\}(?:(\d*)\\dot\{(\d)\})?", r"\\overline{\1\2\3}"),
+        ("...", r"(?<=[\d.])(\d{1,6}?)\1{2,}\.\.\.$", r"\\overline{\1}"),
+        ("cases", r"^\\begin\{cases\}([^&]*)\\\\([^&]*)\\end\{cases\}$", r"\1, \2"),
+        (" (", r"(?<=\d) \(([a-z]{3,}(?: [a-z]+)*)\)$", r" \1"),
+        ("{(", r"\b([A-Za-z])\{(\([^()]*\))\}", r"\1\2"),  # sympy's f{(x)}.
         ("\\", r"\\%", "%"),
         ("{", r"(?<![\^_\w}])\{\s*\}(?=°)", ""),
         (".", r"\b(?:np|numpy|sp|sym|sympy|math|cmath|fractions|decimal|S)\.(?=[A-Za-z])", ""),
@@ -59,6 +68,7 @@ _REWRITES = [
         ("/", r"(?<![\w.^/*])(\d+) (\d+)/(\d+)(?![\d.])", r"\1\\frac{\2}{\3}"),
     ]
 ]
+_UNIT_FRACTION = re.compile(rf"\\frac\{{ ?({PROSE}\w+) ?\}}\{{ ?({PROSE}\w+(?:\^\d)?) ?\}}")
 _QUOTES = re.compile(r"""(?<![\w)])['"]|['"](?![\w(])""")
 _MARKDOWN = re.compile(r"(?<![\w)*] )(?<![\w)*])\*\*([^*]+)\*\*(?![\w(])")
 _CURRENCY = re.compile(r"[^$]*\$ ?-?\.?\d[^$]*")
@@ -81,7 +91,7 @@ def clean(text: str) -> str:
     for needle, pattern, replacement in _REWRITES:
         if needle in text:
             text = pattern.sub(replacement, text)
-    text = _unwrap(text).strip()
+    text = _UNIT_FRACTION.sub(r" \1/\2", _unwrap(text)).strip()
     return text[:-1].rstrip() if text.endswith((".", ";")) and not text.endswith("..") else text
 
 

@@ -46,7 +46,8 @@ class _Parser(ExpressionParser):
         if self.token.kind is not Kind.END:
             raise self.unexpected()
         answer = _bare_list(items)
-        return expand(answer) if any(token.text in ("±", "∓") for token in self.tokens) else answer
+        signs = {token.text for token in self.tokens} & {"±", "∓"}
+        return expand(answer, tied="∓" in signs) if signs else answer
 
     def arguments(self) -> list[Tree]:
         self.expect("(")
@@ -79,7 +80,7 @@ class _Parser(ExpressionParser):
 
     def _lift_unit(self, item: Tree) -> Tree:
         """Let arithmetic go on after `(30°)`."""
-        if isinstance(item, Quantity) and item.unit in ("°", "$"):
+        if isinstance(item, Quantity) and units.factor(item.unit) == 1:
             self.unit = item.unit
             return item.amount
         return item

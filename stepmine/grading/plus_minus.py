@@ -19,14 +19,12 @@ from stepmine.grading.tree import (
 _MAX_VALUES = 16
 
 
-def expand(answer: Tree) -> Tree:
-    """Signs vary independently, except that a ∓ ties every sign to the first."""
-    if "∓" in repr(answer):
+def expand(answer: Tree, *, tied: bool) -> Tree:
+    """Signs vary independently, unless a ∓ has tied them together."""
+    if tied:
         values = [value for sign in ("+", "-") for value in _values(answer, sign)]
     else:
         values = _values(answer, "+-")
-    if "±" in (shown := repr(values)) or "∓" in shown:
-        raise Unreadable("it has a ± where only one value fits")
     return values[0] if len(values) == 1 else Group("", tuple(values))
 
 

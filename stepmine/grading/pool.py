@@ -11,15 +11,20 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from stepmine.schemas.errors import GraderUnavailable
 from stepmine.schemas.records import Verdict
 
+Question = tuple[Literal["judge", "agree"], str, str]
+"""A function of the judge module, and its two texts."""
+
 _ATTEMPTS = 3
 # The bound on a comparison is CPU time. This only catches a process that gets none at all.
 _STALL_SECONDS = 120
+_REPLIES = {f"{verdict}\n".encode(): verdict for verdict in Verdict}
 
 
 class _Crash(Exception):
@@ -33,10 +38,10 @@ class _Worker:
         self._cpu_seconds = cpu_seconds
         self._process: asyncio.subprocess.Process | None = None
 
-    async def judge(self, gold: str, predicted: str) -> Verdict:
+    async def ask(self, question: Question) -> Verdict:
         try:
             async with asyncio.timeout(_STALL_SECONDS):
-                return await self._exchange(json.dumps([gold, predicted]).encode() + b"\n")
+                return await self._exchange(json.dumps(question).encode() + b"\n")
         except BaseException as error:
             # Also on cancellation: a late reply must not be taken for the next question's.
             await self.stop()
@@ -90,9 +95,6 @@ class _Worker:
         return process
 
 
-_REPLIES = {f"{verdict}\n".encode(): verdict for verdict in Verdict}
-
-
 def _crash(process: asyncio.subprocess.Process, output: bytes) -> _Crash:
     last_line = output.decode(errors="replace").strip().rpartition("\n")[2]
     return _Crash(last_line[:300] or f"exit status {process.returncode}")
@@ -106,12 +108,12 @@ class Pool:
         for worker in self._workers:
             self._idle.put_nowait(worker)
 
-    async def judge(self, gold: str, predicted: str) -> Verdict:
+    async def ask(self, question: Question) -> Verdict:
         """A crash is tried again in a new process, and then raises GraderUnavailable."""
         worker = await self._idle.get()
         try:
             try:
-                return await worker.judge(gold, predicted)
+                return await worker.ask(question)
             except _Crash:  # tenacity costs as much as a comparison, so only failures pay for it.
                 retrying = AsyncRetrying(
                     retry=retry_if_exception_type(_Crash),
@@ -119,7 +121,7 @@ class Pool:
                     wait=wait_exponential(multiplier=0.2),
                     reraise=True,
                 )
-                return await retrying(worker.judge, gold, predicted)
+                return await retrying(worker.ask, question)
         except _Crash as crash:
             raise GraderUnavailable(
                 f"The grader process failed {_ATTEMPTS} times in a row: {crash}.\n"

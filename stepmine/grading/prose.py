@@ -8,16 +8,19 @@ from stepmine.grading.notation import PROSE
 from stepmine.grading.words import NUMBER_WORDS
 
 _ANSWER_LABEL = re.compile(
-    r"(?:`?(?:the|final|correct) )*`?(?:answer|option|choice)\b ?(?:`?is\b)? ?[:=]?\s*(?=\S)",
+    r"(?:(?:`?(?:the|final|correct) )*`?(?:answer|option|choice|result)\b ?(?:`?is\b)? ?[:=]?"
+    r"|####|=(?!=)|\\approx)\s*(?=\S)",
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"([^:=\n]*)(?::(?!\d\d\b(?<=\d:\d\d))|=|->)\s*(.+)", re.DOTALL)
+_PRINTED_PAIR = re.compile(r"^\(([A-Za-z ]+:) ?, (.+)\)$")
 _SENTENCE = re.compile(r"(.*)\b(?:is|are|was|were|equals|be)\s+(.+)")
 _WORD = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,}")
 _AMOUNT = re.compile(
     r"(?<![\w.-])-?(?:\\\$|[€£])?-?(?:\d[\d,]*(?:\.\d+)?|\.\d+)(?:/\d+)?[%°]?(?!\w)"
 )
 _ONLY_PROSE = re.compile(r"[A-Za-z\s,.':!]*")
+_OPERAND = re.compile(r"(?<!total )\b(?:of|by|times) $")  # As in `all multiples of 5`.
 _FAILURE = re.compile(r"\b(?:not|cannot|never|wrong|incorrect|invalid|failed)\b|error|n't", re.I)
 
 
@@ -36,7 +39,7 @@ def values_in(marked: str) -> Iterator[str]:
     """The parts of a cleaned text that may be its one value, the most trustworthy first."""
     if (rest := without_answer_label(marked)) != marked:
         yield rest
-    text = marked.replace(PROSE, "")
+    text = _PRINTED_PAIR.sub(r"\1 \2", marked.replace(PROSE, ""))
     # A label may hold numbers of its own; the colon says where the value is.
     if (match := _LABEL.fullmatch(text)) and _WORD.search(match[1]):
         if not reports_failure(match[1]):
@@ -46,7 +49,8 @@ def values_in(marked: str) -> Iterator[str]:
         yield match[2]
     if len(amounts := list(_AMOUNT.finditer(text))) == 1:
         before, after = text[: amounts[0].start()], text[amounts[0].end() :]
-        if _is_plain_prose(before + " " + after) and len(_WORD.findall(before + after)) > 1:
+        is_sentence = len(_WORD.findall(before + after)) > 1 and not _OPERAND.search(before)
+        if is_sentence and _is_plain_prose(before + " " + after):
             yield amounts[0][0].rstrip(",") + _leading_unit(after)
 
 

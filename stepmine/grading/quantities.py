@@ -29,7 +29,7 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
     (a, unit_a), (b, unit_b) = _split(gold), _split(predicted)
     amounts = compare_scalars(a, b)
     first, second = units.measure(unit_a), units.measure(unit_b)
-    factors = _factor(unit_a), _factor(unit_b)
+    factors = units.factor(unit_a), units.factor(unit_b)
     if factors[0] != factors[1]:
         values = compare_scalars(_scaled(a, factors[0]), _scaled(b, factors[1]))
         if _PERCENT not in (first, second):
@@ -83,8 +83,10 @@ def compare_clocks(clock: Clock, other: Tree) -> Verdict:
             return CORRECT if clock.hour == other.hour else UNDECIDED
         proportional = clock.hour * other.minute == clock.minute * other.hour != 0
         return UNDECIDED if proportional and not clock.half + other.half else WRONG
-    if other == integer(clock.hour) and not clock.minute:
-        return CORRECT if clock.half else UNDECIDED
+    if isinstance(other, Number) and clock.half and not clock.minute:
+        if other.value == clock.hour:
+            return CORRECT
+        return WRONG if (other.value - clock.hour) % 12 else UNDECIDED
     if clock.half or not clock.minute or not (tree.is_scalar(other) or isinstance(other, Ratio)):
         return UNDECIDED
     verdict = compare_ratios(Ratio((integer(clock.hour), integer(clock.minute))), other)
@@ -122,12 +124,6 @@ def spelling(item: Tree) -> str:
 
 def _split(item: Quantity | Scalar) -> tuple[Scalar, str]:
     return (item.amount, item.unit) if isinstance(item, Quantity) else (item, "")
-
-
-def _factor(unit: str) -> Fraction:
-    if units.measure(unit) == _PERCENT:
-        return Fraction(1, 100)
-    return Fraction(units.MULTIPLIERS.get(unit.partition(" ")[0].removesuffix("s"), 1))
 
 
 def _scaled(amount: Scalar, factor: Fraction) -> Scalar:

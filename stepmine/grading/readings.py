@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from stepmine.grading import prose, units
+from stepmine.grading import prose
 from stepmine.grading.decimals import is_plain
 from stepmine.grading.notation import PROSE, clean, mend_braces
 from stepmine.grading.parser import parse
@@ -45,7 +45,10 @@ _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 _EULER = re.compile(r"(?<![\d.])(\d+)e(?=[-+][1-9])")
-_LETTER_UNIT = re.compile(r"(?<![A-Za-z])([\d.]+)( ?)([mgshlL](?:/[sh])?(?:\^\{?[23]\}?)?)$")
+_LETTER_UNIT = re.compile(r"((?:\w+ ?= ?)?-?[\d./]+)( ?)([mgshlL](?:/[sh])?(?:\^\{?[23]\}?)?)")
+_SPACED_VARIABLE = re.compile(r"(?<=\d) (?=[A-Za-z]\$)")
+_ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?")
+_RESTATED = re.compile(r"(.*\d\}?) \(-?[\d./]+%?\)")
 BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
 
 
@@ -66,7 +69,8 @@ def gold_fault(gold: str) -> str | None:
 def read_gold(gold: str) -> list[Reading]:
     """At least one reading, or Unreadable."""
     _check_length(gold)
-    text = clean(mend_braces(gold.strip()))
+    # TeX ignores the space in `$6 m$`, so that m is a variable and no unit.
+    text = clean(mend_braces(_SPACED_VARIABLE.sub("", gold.strip())))
     if is_placeholder(text):
         raise Unreadable("it is a placeholder, not an answer" if text else "it is empty")
     readings = _read(prose.without_answer_label(text), is_gold=True)
@@ -87,7 +91,9 @@ def read_prediction(predicted: str) -> list[Reading]:
         return readings
     for value in prose.values_in(text):
         with suppress(Unreadable):
-            return readings + _read(value, is_gold=False)
+            # `Evelyn is fastest` may be about Evelyn; `The fastest is Evelyn` is not about `The`.
+            whole = [] if text.lstrip(PROSE).lower().startswith("the ") else readings
+            return whole + _read(value, is_gold=False)
     if not readings:
         raise Unreadable("it holds no single answer")
     return readings
@@ -115,9 +121,13 @@ def _read(text: str, *, is_gold: bool) -> list[Reading]:
             faults.append(fault)
         else:
             readings += [Reading(likely, stretch), *(Reading(t, UNLIKELY) for t in others)]
-    if all(reading.stretch >= UNLIKELY for reading in readings):
+    if any(reading.stretch < UNLIKELY for reading in readings):
+        return readings
+    # The comma of `2 * (1,250)` separates no items after all.
+    joined = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)
+    if joined == text:
         raise faults[0]
-    return readings
+    return _read(joined, is_gold=is_gold)
 
 
 def _special_form(marked: str, is_gold: bool) -> Tree | None:
@@ -149,6 +159,8 @@ def _from_python(text: str) -> str:
         text = _IMAGINARY.sub("*i", text)
     if "begin" not in text:
         text = text.replace("&", r" \land ")
+    if "\n" in text and all("=" in line for line in text.splitlines()):
+        text = ", ".join(text.splitlines())
     if "|" in text and re.search(r"[<>]|Eq\(", text):
         text = re.sub(r"(?<=\)) ?\| ?(?=\(|Eq|Ne)", r" \\lor ", text)
     return text
@@ -160,6 +172,10 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
     if _SPACED_NUMBERS.fullmatch(text):
         yield ", ".join(text.split()), POSSIBLE  # From print(a, b).
         return
+    if match := _ORDINAL.fullmatch(text):
+        yield match[1], POSSIBLE
+    if match := _RESTATED.fullmatch(text):
+        yield match[1], UNLIKELY  # `1/2 (0.5)` may be no product.
     joined = _THOUSANDS.sub(_join_thousands, text) if "," in text else text
     if BARE_LOG.search(joined):
         yield BARE_LOG.sub(r"\\log_{10}", joined), PLAIN
@@ -172,11 +188,8 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
         yield _EULER.sub(r"\1 e", joined), POSSIBLE  # `2e-1` may be twice e, less one.
     if _DECIMAL_COMMA.fullmatch(text):
         yield text.replace(",", "."), UNLIKELY
-    if (match := _LETTER_UNIT.search(joined)) and (match[2] or not is_gold):
-        head = joined[: match.start()]
-        if not re.search(r"[-+*/^]\s*$", head.lstrip("-")) and units.is_unit(match[3][0]):
-            stretch = POSSIBLE if match[2] and not is_gold else UNLIKELY
-            yield f"{head}{match[1]} {PROSE}{match[3]}", stretch
+    if (match := _LETTER_UNIT.fullmatch(joined)) and (match[2] or not is_gold):
+        yield f"{match[1]} {PROSE}{match[3]}", POSSIBLE if match[2] else UNLIKELY
 
 
 def _join_thousands(match: re.Match[str]) -> str:

@@ -6,8 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from hashlib import blake2b
 
-from stepmine.grading.pool import Pool
+from stepmine.grading.decimals import compare_plain
+from stepmine.grading.pool import Pool, Question
 from stepmine.grading.quick import quick_verdict
+from stepmine.grading.readings import MAX_CHARACTERS
 from stepmine.grading.verdicts import CORRECT, any_of
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
@@ -29,7 +31,7 @@ async def open_grader(
     pool = Pool(processes, cpu_seconds)
     grader = _CachingGrader(pool)
     try:
-        await pool.judge("1", "1")  # A broken installation should fail now, not mid-search.
+        await pool.ask(("judge", "1", "1"))  # A broken installation fails now, not mid-search.
         yield grader
     finally:
         await grader.cancel()
@@ -47,17 +49,20 @@ class _CachingGrader:
             return Verdict.NO_ANSWER
         verdicts = []
         for gold in [golds] if isinstance(golds, str) else golds:
-            verdicts.append(await self._judge(gold, predicted))
+            verdicts.append(
+                quick_verdict(gold, predicted) or await self._ask(("judge", gold, predicted))
+            )
             if verdicts[-1] is CORRECT:
                 break
         return any_of(verdicts) if verdicts else Verdict.BAD_GOLD
 
     async def same(self, first: str, second: str) -> bool:
-        # Both ways, so that neither gets the leniency that is due only to a gold.
-        return (
-            await self._judge(first, second) is CORRECT
-            and await self._judge(second, first) is CORRECT
-        )
+        first, second = sorted([first.strip(), second.strip()])
+        if max(len(first), len(second)) > MAX_CHARACTERS:
+            return first == second
+        if verdict := compare_plain(first, second):
+            return verdict is CORRECT and compare_plain(second, first) is CORRECT
+        return await self._ask(("agree", first, second)) is CORRECT
 
     async def cancel(self) -> None:
         tasks = list(self._in_flight.values())
@@ -65,15 +70,13 @@ class _CachingGrader:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _judge(self, gold: str, predicted: str) -> Verdict:
-        if verdict := quick_verdict(gold, predicted):
-            return verdict
-        key = blake2b(ascii((gold, predicted)).encode(), digest_size=16).digest()
+    async def _ask(self, question: Question) -> Verdict:
+        key = blake2b(ascii(question).encode(), digest_size=16).digest()
         if verdict := self._cache.get(key):
             self._cache.move_to_end(key)
             return verdict
         if key not in self._in_flight:
-            self._in_flight[key] = asyncio.create_task(self._pool.judge(gold, predicted))
+            self._in_flight[key] = asyncio.create_task(self._pool.ask(question))
             self._in_flight[key].add_done_callback(lambda task: self._settle(key, task))
         # Other callers may be waiting for this comparison, so one's cancellation must not end it.
         return await asyncio.shield(self._in_flight[key])

@@ -47,7 +47,7 @@ _SIGNS = {
         "or": r"\lor \vee or OR", "|": r"\vert \lvert \rvert \mid", "(": r"\langle",
         ")": r"\rangle", "[": r"\lbrack", "]": r"\rbrack", r"\{": r"\lbrace", r"\}": r"\rbrace",
         "$": r"\$ \textdollar", "£": r"\pounds", "€": r"\euro", ":": r"\colon", ",": ";",
-        r"\frac": r"\dfrac \tfrac \cfrac frac dfrac", r"\binom": r"\dbinom \tbinom binom",
+        r"\frac": r"\dfrac \tfrac \cfrac \nicefrac frac", r"\binom": r"\dbinom \tbinom binom",
         "∅": r"\emptyset \varnothing \empty EmptySet", "ℝ": r"\mathbb{R} \mathbbR \R Reals",
     }.items()
     for spelling in spellings.split()
@@ -111,13 +111,15 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
     after_amount = previous.kind is not Kind.SIGN or previous.text in (")", "}", "°")
     in_unit = previous.kind is Kind.WORD or (previous.text == "/" and not algebra)
     if piece.startswith(PROSE):
-        return len(name) > 1 or in_unit or (after_amount and units.is_unit(name))
+        return len(name) > 1 or in_unit or (after_amount and _is_unit_letter(name, spaced))
     if not name.isascii() or not name.isalpha():
         return True
     if previous.kind is Kind.WORD or (previous.text == "°" and name in "CF"):
         return True
     if len(name) == 1:
         return False
+    if name == "is" and spaced:
+        return True
     if previous.text in (r"\angle", r"\triangle") or _is_alphabet_run(name):
         return False
     if len(name) > 2 and rest.startswith("("):
@@ -135,6 +137,10 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
     if name.isupper():
         return not after_amount
     return name.istitle() or (len(name) > 2 and any(vowel in name for vowel in "aeiouy"))
+
+
+def _is_unit_letter(name: str, spaced: bool) -> bool:
+    return units.is_unit(name) or (spaced and name.isupper())
 
 
 def _is_alphabet_run(name: str) -> bool:

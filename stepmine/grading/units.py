@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from stepmine.grading.tree import Unreadable
@@ -62,7 +63,8 @@ HEDGES = re.compile(
     r"\b(?:not|no|never|cannot|neither|nor|except|unless|if|or|maybe|perhaps|least|most|than|over"
     r"|under|above|below|between|wrong|incorrect|invalid|error|failed|step|plus|minus|negative"
     r"|divided|root|sqrt|pi|power|factorial|squared|cubed|twice|double|half|halves|thirds?"
-    r"|fourths?|fifths?|sixths?|eighths?|tenths?|hundredths?|thousandths?|mod|modulo|base)\b|n't",
+    r"|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|\w+teen|hundred|thousand)ths?|tens|mod"
+    r"|modulo|base|sine?|cos(?:ine)?|tan(?:gent)?|log|ln|up to)\b|n't",
     re.IGNORECASE,
 )
 """Words beside which a number may not be the answer as it stands."""
@@ -84,6 +86,14 @@ def checked(unit: str) -> str:
     return unit
 
 
+def factor(unit: str) -> Fraction:
+    """What `%` or `million` does to the number before it; 1 for any other unit."""
+    if measure(unit) == measure("%"):
+        return Fraction(1, 100)
+    return Fraction(MULTIPLIERS.get(unit.partition(" ")[0].removesuffix("s"), 1))
+
+
+@lru_cache(maxsize=1024)
 def measure(unit: str) -> Measure | None:
     """Read `square feet`, `km / h` or `cm ^ 2 of paper`. None for a noun such as `apples`."""
     words = _PHRASES.get(unit, unit).split()

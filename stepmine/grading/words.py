@@ -39,7 +39,7 @@ _FAMILIES = [
         "converges diverges", "convergent divergent", "maximum minimum", "possible impossible",
     )
 ]  # fmt: skip
-_SAME_STEM = 3
+_SAME_STEM = 4
 
 
 def read_phrase(text: str) -> Tree:
@@ -77,7 +77,9 @@ def compare_words(gold: str, predicted: str) -> Verdict:
         return WRONG
     # `AB` and `BA` may be one segment, and `Mon` is `Monday`.
     same_points = gold.isupper() and len(a) <= 3 and sorted(a) == sorted(b)
-    if same_points or a[:_SAME_STEM] == b[:_SAME_STEM] or {a, b} & set(TRUTH_VALUES):
+    shorter = min(len(a), len(b), _SAME_STEM)
+    same_stem = a[:shorter] == b[:shorter] and not gold.isupper()
+    if same_points or same_stem or {a, b} & set(TRUTH_VALUES):
         return UNDECIDED
     return WRONG
 

@@ -1,4 +1,4 @@
-"""A grader process: a JSON line `[gold, predicted]` in, a verdict line out, until input ends.
+"""A grader process: a JSON line `[question, text, text]` in, a verdict line out.
 
 The kernel ends the process when one comparison has used its CPU time, even in the middle of a
 big-integer operation that no Python signal handler could interrupt. That timer and the end of
@@ -10,9 +10,10 @@ import os
 import signal
 import sys
 
-from stepmine.grading.judge import judge
+from stepmine.grading.judge import agree, judge
 from stepmine.schemas.records import Verdict
 
+_QUESTIONS = {"judge": judge, "agree": agree}
 _SELF_TEST = [
     (r"\frac{\sqrt{2}}{2}", "sqrt(2)/2", Verdict.CORRECT),
     (r"3\pi", "9.42477796076938", Verdict.CORRECT),
@@ -35,7 +36,8 @@ def main(cpu_seconds: float) -> None:
     os.write(1, b"ready\n")
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-        verdict = judge(*json.loads(line))
+        question, first, second = json.loads(line)
+        verdict = _QUESTIONS[question](first, second)
         signal.setitimer(signal.ITIMER_PROF, 0)
         os.write(1, f"{verdict}\n".encode())
 

@@ -1,0 +1,73 @@
+"""Labelled pairs of gold and prediction. Both files are model-written and model-labelled."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stepmine.grading import gold_fault
+from stepmine.grading.judge import judge
+from stepmine.grading.readings import MAX_CHARACTERS
+
+HERE = Path(__file__).parent
+
+
+def own_cases():
+    sections = {}
+    for line in (HERE / "own_cases.txt").read_text(encoding="utf-8").splitlines():
+        if line.startswith("## "):
+            cases = sections[line[3:]] = []
+        elif line and not line.startswith("#"):
+            cases.append(tuple(part.replace("⏎", "\n") for part in line.split(" ¦ ")))
+    return sections
+
+
+OWN_CASES = own_cases()
+
+
+def test_answer_cases():
+    misses = []
+    for line in (HERE / "answer_cases.jsonl").read_text(encoding="utf-8").splitlines():
+        case = json.loads(line)
+        refusal = "no_answer" if case["kind"] == "no_answer" else "wrong"
+        verdict = judge(case["gold"], case["predicted"])
+        if verdict != ("correct" if case["equivalent"] else refusal):
+            misses.append((case, verdict))
+    assert misses == []
+
+
+@pytest.mark.parametrize("section", OWN_CASES)
+def test_own_cases(section):
+    cases = OWN_CASES[section]
+    assert [(judge(gold, predicted), gold, predicted) for _, gold, predicted in cases] == cases
+
+
+def test_a_backslash_that_json_ate_is_restored():
+    assert judge("\\left(\tfrac32, -\frac52\right)", "(1.5, -2.5)") == "correct"
+
+
+@pytest.mark.parametrize(
+    ("gold", "cause"),
+    [
+        ("  ", "empty"),
+        ("notfound", "placeholder"),
+        (r"\frac{1}{0}", "divides by zero"),
+        ("(1, 2", "ends too soon"),
+        ("See the proof given in the official solutions booklet", "sentence"),
+        ("(" * 100 + "1" + ")" * 100, "nested"),
+        ("1" * (MAX_CHARACTERS + 1), "longer than"),
+        (r"\pm1" * 40, "more than 16 values"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_ungradable_gold_says_why(gold, cause):
+    assert cause in gold_fault(gold)
+    assert judge(gold, "1") == "bad_gold"
+
+
+def test_text_is_never_executed(tmp_path):
+    marker = tmp_path / "ran"
+    code = f"open({str(marker)!r}, 'w').write('1')"
+    assert judge("1", code) == "undecided"
+    assert judge(code, "1") == "bad_gold"
+    assert not marker.exists()
