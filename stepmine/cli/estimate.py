@@ -1,0 +1,80 @@
+"""`stepmine estimate`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.filesize import decimal
+
+from stepmine.cli import terminal
+from stepmine.cli.generate import load_and_import
+from stepmine.cli.options import (
+    DEFAULT_WORKSPACE,
+    BeamOptions,
+    JobArgument,
+    Overrides,
+    ProblemsOption,
+    WorkspaceOption,
+)
+from stepmine.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from stepmine.jobs.estimate import Estimate
+    from stepmine.jobs.projection import Interval
+
+
+def command(
+    job: JobArgument,
+    beam_options: BeamOptions = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    problems: ProblemsOption = None,
+    overrides: Overrides = None,
+    sample: Annotated[
+        int | None, typer.Option(help="Problems in the pilot.", show_default="2%, from 64 to 4,096")
+    ] = None,
+    gpus: Annotated[
+        float | None, typer.Option(help="GPUs that serve the policy.", show_default="one a URL")
+    ] = None,
+) -> None:
+    """Run a pilot on a random sample, and project the round's time, tokens, storage and yield."""
+    from stepmine.jobs.estimate import estimate
+
+    spec = load_and_import(job, overrides, problems, workspace)
+    with progress_bar("Pilot") as on_progress:
+        result = estimate(
+            spec,
+            workspace=workspace,
+            beam_options=beam_options or (),
+            sample=sample,
+            gpus=gpus,
+            on_progress=on_progress,
+        )
+    _show(result)
+
+
+def _show(result: "Estimate") -> None:
+    def ranged(interval: "Interval", form: Callable[[float], str] = "{:,.0f}".format) -> str:
+        return f"{form(interval.value):>15}  ({form(interval.low)} to {form(interval.high)})"
+
+    terminal.show_facts(
+        f"Projected for {result.problems:,} problems from {result.sampled:,}, with 95% intervals",
+        {
+            "Wall time": ranged(result.seconds, terminal.span),
+            f"GPU-hours on {result.gpus:g}": ranged(result.gpu_hours, "{:,.2f}".format),
+            "Generated tokens": ranged(result.generated_tokens),
+            "Prompt tokens": ranged(result.prompt_tokens),
+            "Storage": ranged(result.storage_bytes, lambda size: decimal(round(size))),
+            "Solved": ranged(result.solved),
+            "Trajectories": ranged(result.trajectories),
+            "Pairs": ranged(result.pairs),
+        },
+    )
+    notes = [f"The pilot's rows are stored as the run {result.run}; no training recipe takes them."]
+    if result.failed:
+        notes.append(f"{result.failed:,} of the pilot's problems failed, and are left out.")
+    if not result.was_saturated:
+        notes.append(
+            "The pilot never kept its workers full, so a whole round should run faster. "
+            "For a better time, make --sample a few times run.concurrency for each worker."
+        )
+    terminal.out.print("\n" + "\n".join(notes))

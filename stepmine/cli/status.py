@@ -1,0 +1,74 @@
+"""`stepmine status`."""
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stepmine.cli import terminal
+from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+
+if TYPE_CHECKING:
+    from stepmine.jobs.status import RoundStatus
+
+_WATCH_SECONDS = 5
+_REMEDIES = {
+    "policy": "as it should be; if the GPUs are not full, raise run.concurrency",
+    "sandbox": "give the workers more cores",
+    "grader": "give the workers more cores",
+    "worker": "its event loop has no CPU to spare; run more worker processes",
+}
+
+
+def command(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep showing it, until Ctrl-C.")] = False,
+) -> None:
+    """Show each round's progress, speed and bottleneck. Works from any machine."""
+    if not watch:
+        _show_all(workspace, clear=False)
+        return
+    with suppress(KeyboardInterrupt):
+        while True:
+            _show_all(workspace, clear=True)
+            time.sleep(_WATCH_SECONDS)
+
+
+def _show_all(workspace: str, *, clear: bool) -> None:
+    from stepmine.jobs.status import status
+
+    rounds = status(workspace=workspace)
+    if clear:
+        terminal.out.clear()
+    if not rounds:
+        terminal.out.print("No round has started. Start one with `stepmine generate JOB`.")
+    for state in rounds:
+        _show(state)
+
+
+def _show(state: "RoundStatus") -> None:
+    facts = {
+        "Done": terminal.share(state.done, state.problems),
+        "Failed": f"{state.failed:,}",
+        "Solved": terminal.share(state.solved, state.done),
+        "Data": f"{state.trajectories:,} trajectories, {state.pairs:,} pairs",
+        "Tokens": f"{state.generated_tokens:,} generated",
+    }
+    phase = "finished" if state.done + state.failed >= state.problems else "not running"
+    if now := state.activity:
+        phase = f"running on {terminal.counted(now.workers, 'worker')}"
+        facts["In flight"] = terminal.counted(now.in_flight, "tree")
+        facts["Speed"] = (
+            f"{now.tokens_per_second:,.0f} tokens/s, "
+            f"{3600 * now.problems_per_second:,.0f} problems an hour"
+        )
+        facts["ETA"] = (
+            "not yet known" if now.eta_seconds is None else terminal.span(now.eta_seconds)
+        )
+        if now.bottleneck:
+            facts["Waiting for"] = ", ".join(
+                f"{tool} {part:.0%}" for tool, part in now.waits.items()
+            )
+            facts["Bottleneck"] = f"{now.bottleneck} ({_REMEDIES[now.bottleneck]})"
+    terminal.show_facts(f"Round {state.round}: {phase}", facts)

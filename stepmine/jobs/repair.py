@@ -1,0 +1,59 @@
+"""Recovering from damaged result files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepmine.grading import open_grader
+from stepmine.jobs.preflight import wait_for
+from stepmine.jobs.regrade import Regrader
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.attempts import Attempt, read_attempts, read_rows
+from stepmine.store.integrity import damaged_files
+from stepmine.store.sweep import retire
+from stepmine.store.workspace import Workspace
+
+_SOURCES = ("outcomes", "nodes")
+"""The other tables can be derived from these."""
+
+
+@dataclass(frozen=True)
+class RepairReport:
+    checked: int
+    """How many files were read."""
+    damaged: tuple[str, ...]
+    rebuilt: int
+    """Problems whose rows were made again from their stored trees."""
+    dropped: int
+    """Problems whose trees are lost. The next `generate` searches them again."""
+
+
+def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
+    """Check every result file against its checksum, and rebuild or drop what is damaged."""
+    store = Workspace.open(workspace)
+    attempts = read_attempts(store)
+    damaged: list[str] = []
+    rebuild, dropped = [], 0
+    for attempt in attempts:
+        if files := damaged_files(store, attempt):
+            damaged += map(store.uri, files)
+            if any(attempt.path(table) in files for table in _SOURCES):
+                retire(store, attempt)
+                dropped += len(attempt.problems)
+            else:
+                rebuild.append(attempt)
+    if rebuild:
+        wait_for(_rebuild(store, rebuild))
+    return RepairReport(
+        checked=sum(len(attempt.files) for attempt in attempts),
+        damaged=tuple(damaged),
+        rebuilt=sum(len(attempt.problems) for attempt in rebuild),
+        dropped=dropped,
+    )
+
+
+async def _rebuild(store: Workspace, attempts: Sequence[Attempt]) -> None:
+    async with open_grader() as grader:
+        regrader = Regrader(store, grader)
+        for attempt in attempts:
+            sources = {table: read_rows(store, attempt, table) for table in _SOURCES}
+            regrader.replace(attempt, await regrader.relabel(sources))

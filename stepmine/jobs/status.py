@@ -1,0 +1,90 @@
+"""How each round stands, read from the workspace alone."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from stepmine.curation.backlog import count_problems
+from stepmine.schemas.job import RunSpec
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.attempts import read_attempts
+from stepmine.store.launches import Beat, Launch, total
+from stepmine.store.manifests import round_run
+from stepmine.store.tally import Tally, tally
+from stepmine.store.workspace import Workspace
+
+_FRESH_SECONDS = 60
+_SATURATED = 0.85
+_TOOLS = ("policy", "sandbox", "grader")
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the live workers of a round are doing. Rates are averages since each of them started."""
+
+    workers: int
+    in_flight: int
+    tokens_per_second: float
+    problems_per_second: float
+    eta_seconds: float | None
+    waits: Mapping[str, float]
+    """The share of the trees' waiting that went to the policy, the sandbox and the grader."""
+    bottleneck: str | None
+    """The tool with the largest share, or `worker` if the event loops have no CPU to spare."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundStatus(Tally):
+    """The counts are of committed problems."""
+
+    round: int
+    problems: int
+    """How many the running job covers; if none is running, all that can be searched."""
+    activity: Activity | None
+    """None if nothing is running."""
+
+
+def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
+    """The state of each round that has results or is running."""
+    store = Workspace.open(workspace)
+    attempts = [each for each in read_attempts(store) if each.run == round_run(each.round)]
+    live: dict[int, list[tuple[Launch, list[Beat]]]] = {}
+    for launch in Launch.all(store):
+        beats = [b for b in launch.beats().values() if time.time() - b.time < _FRESH_SECONDS]
+        if beats and (run := launch.run) and run[1] == round_run(run[0]) and not launch.is_dead():
+            live.setdefault(run[0], []).append((launch, beats))
+
+    rounds = sorted(live.keys() | {attempt.round for attempt in attempts})
+    searchable = count_problems(store, RunSpec()) if rounds != sorted(live) else 0
+    states = []
+    for round in rounds:
+        counts = tally(store, [attempt for attempt in attempts if attempt.round == round])
+        problems, activity = searchable, None
+        if launches := live.get(round):
+            problems = max(launch.problems for launch, _ in launches)
+            workers = [beat for _, beats in launches for beat in beats if beat.counts]
+            activity = _activity(workers, max(0, problems - counts.done))
+        states.append(
+            RoundStatus(round=round, problems=problems, activity=activity, **asdict(counts))
+        )
+    return states
+
+
+def _activity(workers: Sequence[Beat], remaining: int) -> Activity:
+    def rate(counter: str) -> float:
+        return sum(b.counts.get(counter, 0) / max(b.time - b.started, 1e-3) for b in workers)
+
+    waited = {tool: total(workers, f"{tool}_seconds") for tool in _TOOLS}
+    bottleneck = max(waited, key=waited.__getitem__) if any(waited.values()) else None
+    if bottleneck and rate("loop_seconds") > _SATURATED * len(workers):
+        bottleneck = "worker"
+    pace = rate("done") + rate("failed")
+    return Activity(
+        workers=len(workers),
+        in_flight=int(total(workers, "in_flight")),
+        tokens_per_second=rate("generated_tokens"),
+        problems_per_second=pace,
+        eta_seconds=remaining / pace if pace else None,
+        waits={tool: seconds / (sum(waited.values()) or 1) for tool, seconds in waited.items()},
+        bottleneck=bottleneck,
+    )
