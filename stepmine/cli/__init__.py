@@ -16,9 +16,11 @@ from stepmine.cli import (
     import_problems,
     import_rstar,
     recipes,
+    report,
     sql,
     terminal,
 )
+from stepmine.cli import estimate, regrade, repair, status
 from stepmine.schemas.errors import StepmineError, UsageError
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
@@ -32,9 +34,14 @@ app = typer.Typer(
 app.command("import")(import_problems.command)
 app.command("import-rstar")(import_rstar.command)
 app.command("generate")(generate.command)
+app.command("estimate")(estimate.command)
+app.command("status")(status.command)
+app.command("regrade")(regrade.command)
+app.command("repair")(repair.command)
 app.command("sql")(sql.command)
 app.command("export")(export.command)
 app.command("recipes")(recipes.command)
+app.command("report")(report.command)
 app.command("grade")(grade.command)
 app.command("doctor")(doctor.command)
 

@@ -1,0 +1,37 @@
+"""`stepmine report`."""
+
+from typing import Annotated
+
+import typer
+
+from stepmine.cli import terminal
+from stepmine.cli.options import DEFAULT_WORKSPACE, Round, WorkspaceOption
+
+
+def command(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A path or a URI.")] = "report.html",
+    round: Round = None,
+    problem: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Show this problem's trees. Repeatable."),
+    ] = None,
+    trees: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Problems to sample from each round for the tree viewer.",
+            show_default="24, or 0 with --problem",
+        ),
+    ] = None,
+) -> None:
+    """Write one HTML file of coverage, Q-values, funnels, cost and trees. It needs no network."""
+    from stepmine.jobs.report import write_report
+
+    made = write_report(
+        workspace=workspace, out=out, round=round, problem_ids=problem or (), trees=trees
+    )
+    counts = [terminal.counted(len(made.rounds), "round"), terminal.counted(made.trees, "tree")]
+    terminal.out.print(
+        terminal.plain(f"Wrote {made.path}: {', '.join(counts)}, {made.bytes / 1000:,.0f} kB.")
+    )

@@ -1,0 +1,104 @@
+// The tree viewer: a list of problems, one tree, and the step or pair that is picked in it.
+
+const DIFFICULTY_COLOURS = { easy: "good", medium: "mixed", hard: "bad" };
+
+function press(buttons, pressed) {
+  for (const button of buttons) button.setAttribute("aria-pressed", button === pressed);
+}
+
+function problemHeading(tree) {
+  const facts = [
+    tree.source,
+    counted(tree.rollouts, "rollout"),
+    tree.generated_tokens > 0 && counted(tree.generated_tokens, "token"),
+    tree.tree > 0 && `tree ${tree.tree}`,
+    tree.nodes_left_out > 0 && `${counted(tree.nodes_left_out, "later node")} left out`,
+  ];
+  return [
+    h("p.question", tree.question),
+    note(
+      "Gold ",
+      h("b", tree.gold),
+      ` · ${facts.filter(Boolean).join(" · ")} · `,
+      h("code", tree.problem_id),
+    ),
+  ];
+}
+
+function treeView(round, tree) {
+  const nodes = link(tree);
+  const [canvas, detail] = [h("div.canvas"), h("div.detail-panel", { "aria-live": "polite" })];
+  let drawing, marked;
+
+  const show = (ends, button, contents) => {
+    drawing.mark((marked = ends));
+    press(pairButtons, button);
+    fill(detail, contents);
+  };
+  const pickNode = (node) => show([node], null, nodeDetail(round, node));
+  const draw = (showAll) => {
+    drawing = graph(nodes.get(0), showAll, pickNode);
+    drawing.mark(marked ?? []);
+    fill(canvas, drawing.element);
+  };
+
+  const pairButtons = tree.pairs.map((pair) => {
+    const sides = [nodes.get(pair.chosen_id), nodes.get(pair.rejected_id)];
+    const button = h(
+      pair.drop_reason ? "button.pair.dropped" : "button.pair",
+      {
+        title: ruling(round, "ppm", pair.drop_reason),
+        onclick: () => show(sides, button, pairDetail(round, pair, ...sides)),
+      },
+      `${pair.kind} #${pair.chosen_id} › #${pair.rejected_id}`,
+    );
+    return button;
+  });
+
+  draw(false);
+  let best = nodes.get(0);
+  while (best.children.length) best = best.children[0];
+  if (pairButtons.length) pairButtons[0].click();
+  else pickNode(best);
+
+  const toggle = h("input", { type: "checkbox", onchange: () => draw(toggle.checked) });
+  return [
+    problemHeading(tree),
+    canvas,
+    h(
+      "div.controls",
+      legend([
+        ["good", "Q ≥ 0.5"],
+        ["mixed", "between"],
+        ["bad", "Q ≤ −0.5"],
+      ]),
+      h("label", toggle, "Show dropped and unvisited steps"),
+    ),
+    pairButtons.length > 0 && h("div.pairs", h("h4", "Pairs"), pairButtons),
+    detail,
+  ];
+}
+
+function viewer(round) {
+  const hint = "Choose others with `stepmine report --problem ID`.";
+  if (!round.trees.length)
+    return card("trees", "Trees", `None of this round's is included. ${hint}`);
+  const view = h("div.tree");
+  const buttons = round.trees.map((tree) => {
+    const open = () => {
+      press(buttons, button);
+      fill(view, treeView(round, tree));
+    };
+    const level = badge(DIFFICULTY_COLOURS[tree.difficulty], tree.difficulty);
+    const button = h("button", { onclick: open }, level, h("span.text", tree.question));
+    return button;
+  });
+  buttons[0].click();
+  const subtitle = `${counted(round.trees.length, "tree")} of this round. Pick a step or a pair; thicker lines had more visits. ${hint}`;
+  return card(
+    "trees",
+    "Trees",
+    subtitle,
+    h("div.viewer", h("nav.problems", { "aria-label": "Problems" }, buttons), view),
+  );
+}

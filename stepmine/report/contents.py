@@ -1,0 +1,63 @@
+"""Everything that the page shows, as plain data."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from stepmine import __version__
+from stepmine.curation.catalog import open_catalog, query_errors
+from stepmine.report import figures
+from stepmine.report.funnels import round_funnels
+from stepmine.report.scope import Record
+from stepmine.report.trees import find_problems, round_trees
+from stepmine.schemas.errors import UsageError
+from stepmine.store.manifests import read_manifests, round_run
+from stepmine.store.workspace import Workspace
+
+SAMPLE_BYTES = 8_000_000
+"""What the sampled trees of all rounds may add to the file."""
+
+
+def gather(workspace: Workspace, only: int | None, named: Sequence[str], trees: int) -> Record:
+    """The figures of every round or of `only` one, each with named and with sampled trees."""
+    jobs = {
+        manifest["round"]: manifest["job"]
+        for manifest in read_manifests(workspace)
+        if manifest["run"] == round_run(manifest["round"])
+    }
+    with open_catalog(workspace) as connection, query_errors("The report"):
+        known = figures.prepare(connection)
+        _check(known, only)
+        named = find_problems(connection, named, only)
+        shown = [only] if only else known
+        rounds = [
+            figures.round_figures(connection, round, before)
+            | {
+                "settings": _settings(jobs.get(round, {})),
+                "funnels": round_funnels(connection, round),
+                "trees": round_trees(connection, round, named, trees, SAMPLE_BYTES // len(shown)),
+            }
+            for before, round in zip([None, *known], known, strict=False)
+            if round in shown
+        ]
+        return {
+            "workspace": workspace.root.rpartition("/")[2],
+            "created": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+            "version": __version__,
+            "problems": figures.problem_counts(connection),
+            "rounds": rounds,
+        }
+
+
+def _check(known: Sequence[int], only: int | None) -> None:
+    if not known:
+        raise UsageError("The workspace has no results yet. Make some with `stepmine generate`.")
+    if only is not None and only not in known:
+        raise UsageError(f"Round {only} has no results. Name one of {', '.join(map(str, known))}.")
+
+
+def _settings(job: Record) -> Record:
+    """A few chosen keys: a report gets passed around, and need not carry endpoints or prompts."""
+    search = job.get("search", {})
+    return {"model": job.get("policy", {}).get("model")} | {
+        key: search.get(key) for key in ("strategy", "rollouts", "candidates")
+    }

@@ -1,0 +1,127 @@
+"""The counts behind a round's charts. Each is exact, and each result has a bounded size."""
+
+from stepmine.curation.views import Connection
+from stepmine.report.scope import Record, narrow, records
+from stepmine.schemas.problem_tables import TRAINABLE
+
+MAX_SOURCES = 20
+Q_BINS = 20
+
+# Mixed sets such as NuminaMath name each problem's source in a column. Elsewhere that column holds
+# a different address in every row, and the set is the better unit.
+_ORIGINS = f"""
+CREATE TEMP TABLE origins AS
+WITH named AS MATERIALIZED (
+    SELECT problem_id, left(problem_set, 100) AS problem_set,
+        {TRAINABLE} AND answer IS NOT NULL AS searchable,
+        CASE WHEN contains(metadata, '"source"') THEN left(metadata ->> 'source', 100) END AS part
+    FROM problems
+), sets AS (
+    SELECT problem_set, count(DISTINCT part) <= {MAX_SOURCES} AS is_mixed FROM named GROUP BY ALL
+)
+SELECT problem_id, searchable,
+    concat_ws(' / ', problem_set, CASE WHEN is_mixed THEN part END) AS source
+FROM named JOIN sets USING (problem_set)
+"""
+_RESULTS = """
+CREATE TEMP TABLE results AS
+SELECT round, problem_id, status, difficulty, left(error, 300) AS error, rollouts, prompt_tokens,
+    generated_tokens, coalesce(correct_leaves > 0, false) AS solved
+FROM outcomes WHERE run = 'round-' || round
+"""
+_COUNTS = """
+    count(*) FILTER (difficulty = 'easy') AS easy,
+    count(*) FILTER (difficulty = 'medium') AS medium,
+    count(*) FILTER (difficulty = 'hard') AS hard,
+    count(*) FILTER (status = 'failed') AS failed,
+    count(*) FILTER (status = 'done') AS done,
+    count(*) FILTER (solved) AS solved,
+    count(*) FILTER (status IS NULL) AS unsearched
+"""
+_COVERED = """
+    origins LEFT JOIN (FROM results WHERE round = $round) USING (problem_id)
+    WHERE (searchable OR status IS NOT NULL)
+"""
+_TOTALS = f"""
+SELECT {_COUNTS}, coalesce(sum(rollouts), 0) AS rollouts,
+    coalesce(sum(prompt_tokens), 0) AS prompt_tokens,
+    coalesce(sum(generated_tokens), 0) AS generated_tokens,
+    coalesce(sum(generated_tokens) FILTER (NOT solved), 0) AS unsolved_tokens,
+    (SELECT count(DISTINCT problem_id) FROM results WHERE solved AND round <= $round)
+        AS ever_solved,
+    (SELECT count(DISTINCT problem_id) FROM results WHERE status = 'done' AND round <= $round)
+        AS ever_done
+FROM {_COVERED}
+"""
+_SOURCES = f"""
+WITH counted AS (SELECT source, count(*) AS problems, {_COUNTS} FROM {_COVERED} GROUP BY source),
+ranked AS (FROM counted SELECT *, row_number() OVER (ORDER BY problems DESC, source) AS rank)
+SELECT CASE WHEN count(*) = 1 THEN min(source) ELSE count(*) || ' other sources' END AS source,
+    sum(COLUMNS(* EXCLUDE (source, rank))) AS '\\0'
+FROM ranked GROUP BY least(rank, {MAX_SOURCES}) ORDER BY least(rank, {MAX_SOURCES})
+"""
+_FAILURES = """
+SELECT error, count(*) AS problems FROM results WHERE round = $round AND status = 'failed'
+GROUP BY error ORDER BY problems DESC, error LIMIT 5
+"""
+_CHANGE = """
+SELECT before.difficulty AS was, after.difficulty AS now, count(*) AS problems
+FROM results before JOIN results after USING (problem_id, status)
+WHERE before.round = $before AND after.round = $round AND status = 'done'
+GROUP BY ALL ORDER BY ALL
+"""
+# `nodes` is by far the largest table, so one pass over it serves three charts.
+_STEPS = f"""
+CREATE OR REPLACE TEMP TABLE step_counts AS
+SELECT status, count(*) AS steps, coalesce(sum(generated_tokens), 0) AS tokens,
+    CASE WHEN status = 'exception' THEN left(split_part(error, ':', 1), 60) END AS exception,
+    CASE WHEN visits > 0
+        THEN least(floor((reward_sum + visits) * {Q_BINS} / (2 * visits)), {Q_BINS - 1})::INT
+    END AS bin
+FROM nodes WHERE depth > 0 GROUP BY ALL
+"""
+_STATUSES = """
+SELECT status, sum(steps) AS steps, sum(tokens) AS tokens FROM step_counts
+GROUP BY status ORDER BY steps DESC, status
+"""
+_EXCEPTIONS = """
+SELECT exception, sum(steps) AS steps FROM step_counts WHERE exception IS NOT NULL
+GROUP BY exception ORDER BY steps DESC, exception LIMIT 4
+"""
+_Q = "SELECT bin, sum(steps) FROM step_counts WHERE bin IS NOT NULL GROUP BY bin"
+_VERDICTS = """
+SELECT verdict, count(*) AS trajectories FROM trajectories
+GROUP BY verdict ORDER BY trajectories DESC, verdict
+"""
+
+
+def prepare(connection: Connection) -> list[int]:
+    """Make the tables `origins` and `results`, and return the rounds that have results."""
+    connection.execute(_ORIGINS)
+    connection.execute(_RESULTS)
+    return [
+        row[0] for row in connection.sql("SELECT DISTINCT round FROM results ORDER BY 1").fetchall()
+    ]
+
+
+def problem_counts(connection: Connection) -> Record:
+    query = "SELECT count(*) AS total, count(*) FILTER (searchable) AS searchable FROM origins"
+    return records(connection, query)[0]
+
+
+def round_figures(connection: Connection, round: int, before: int | None) -> Record:
+    """`before` is the round to compare this one with."""
+    narrow(connection, round)
+    connection.execute(_STEPS)
+    q_counts = dict(connection.sql(_Q).fetchall())
+    return records(connection, _TOTALS, round=round)[0] | {
+        "round": round,
+        "before": before,
+        "sources": records(connection, _SOURCES, round=round),
+        "failures": records(connection, _FAILURES, round=round),
+        "change": records(connection, _CHANGE, round=round, before=before),
+        "statuses": records(connection, _STATUSES),
+        "exceptions": records(connection, _EXCEPTIONS),
+        "q": [q_counts.get(index, 0) for index in range(Q_BINS)],
+        "verdicts": records(connection, _VERDICTS),
+    }

@@ -1,0 +1,27 @@
+"""Pointing queries and recipes at part of a workspace."""
+
+from typing import Any
+
+from stepmine.curation.views import Connection, quote
+from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.store.manifests import round_run
+
+Record = dict[str, Any]
+
+
+def narrow(connection: Connection, round: int, condition: str = "true") -> None:
+    """Until the next call, the result views show only a round's own rows that meet a condition.
+
+    Temporary views shadow the whole ones, which stay within reach as `memory.main.NAME`.
+    """
+    for table in RESULT_TABLES:
+        connection.execute(
+            f"CREATE OR REPLACE TEMP VIEW {table} AS FROM memory.main.{table} "
+            f"WHERE round = {round:d} AND run = {quote(round_run(round))} AND ({condition})"
+        )
+
+
+def records(connection: Connection, query: str, **parameters: object) -> list[Record]:
+    cursor = connection.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

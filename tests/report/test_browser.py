@@ -1,0 +1,159 @@
+import pytest
+
+import stepmine
+from stepmine.report import funnels
+from stepmine.store.attempts import read_attempts
+from stepmine.store.sweep import retire
+from stepmine.store.workspace import Workspace
+from tests.support.browser import find_chromium, open_browser
+from tests.support.written_trees import write_round
+
+pytestmark = pytest.mark.skipif(
+    not find_chromium(), reason="needs chromium on PATH: apt-get install chromium"
+)
+
+MARKUP = "=1+1 </script><script>window.ran=1</script><img src=x><!-- $data"
+HOSTILE = MARKUP + " \x1b[31m\u202e!"
+SPELT_OUT = MARKUP + r" \x1b[31m\u202e!"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with open_browser(tmp_path_factory.mktemp("chromium")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Open a report. When the test ends, it must have fetched nothing and raised nothing."""
+    out = tmp_path / "report.html"
+
+    def write_and_open(workspace, *, width=1280, scheme="light", **options):
+        stepmine.write_report(workspace=workspace, out=out, **options)
+        browser.open(out, width=width, scheme=scheme)
+        return browser
+
+    yield write_and_open
+    assert browser.evaluate("/undefined|NaN|Infinity|null/.exec(document.body.innerText)") is None
+    assert browser.heard("Runtime.exceptionThrown", "Log.entryAdded") == []
+    requests = browser.heard("Network.requestWillBeSent")
+    assert [each["request"]["url"] for each in requests] == [out.as_uri()]
+
+
+def one(workspace, query):
+    return stepmine.sql(query, workspace=workspace).to_pylist()[0]
+
+
+def test_each_round_shows_its_own_figures(show, two_rounds):
+    page = show(two_rounds)
+    for round in (2, 1):
+        counts = one(
+            two_rounds,
+            f"""SELECT count(*) FILTER (correct_leaves > 0) AS solved,
+                (SELECT count(*) FROM ppm WHERE round = {round}) AS pairs
+            FROM outcomes WHERE round = {round}""",
+        )
+        assert page.texts("h1") == [f"Round {round}"]
+        assert page.texts(".tiles small")[0] == f"{counts['solved']} of 40 problems"
+        assert page.texts("#ppm tr:last-child .number")[0] == str(counts["pairs"])
+        assert page.texts("#change h2") == ["Change from round 1"] * (round == 2)
+        page.click("header nav button")
+
+
+def test_figures_from_a_sample_say_so(show, two_rounds, monkeypatch):
+    monkeypatch.setattr(funnels, "SAMPLE_PROBLEMS", 10)
+    page = show(two_rounds)
+    assert "a sample of 10 problems" in page.texts("#sft .note")[0]
+    kept = int(page.texts("#sft tr:last-child .number")[0])
+    assert page.texts(".tiles dd")[1].startswith(f"≈ {4 * kept}")
+
+
+def test_a_picked_step_shows_its_code_output_visits_and_q(show, mined):
+    node = one(mined, "FROM nodes WHERE action = 'run' AND q = 1 ORDER BY visits DESC, problem_id")
+    page = show(mined, problem_ids=node["problem_id"])
+    page.click(f"[data-node='{node['node_id']}']")
+    assert len(page.texts(".step")) == node["depth"]
+    assert node["text"].startswith(page.texts(".step .code")[-1] + "\n<end_of_code>")
+    assert page.texts(".step .output")[-1] == "output" + node["printed"]
+    assert f"{node['visits']} visit" in page.texts(".step .facts")[-1]
+    assert "Q +1.00" in page.texts(".step .facts")[-1]
+
+
+def test_a_pair_shows_both_sides_and_why(show, two_rounds):
+    pair = one(two_rounds, "FROM ppm WHERE round = 2 AND kind = 'step' ORDER BY ALL")
+    page = show(two_rounds, problem_ids=pair["problem_id"])
+    label = f"step #{pair['chosen_id']} › #{pair['rejected_id']}"
+    page.click(".pair", page.texts(".pair").index(label))
+    chosen, rejected = page.texts(".sides .code")
+    assert chosen in pair["chosen"]
+    assert rejected in pair["rejected"]
+    (why,) = page.texts(".why")
+    assert f"from {pair['chosen_correct_leaves']} correct" in why
+    assert why.endswith("The ppm recipe keeps it.")
+
+
+def test_every_node_and_pair_of_a_real_round_can_be_picked(show, mined):
+    page = show(mined)
+    picked = page.evaluate("""{
+        let picked = 0;
+        for (const problem of document.querySelectorAll(".problems button")) {
+            problem.click();
+            document.querySelector(".controls input").click();
+            for (const each of document.querySelectorAll(".node, .pair")) {
+                each.dispatchEvent(new Event("click"));
+                const text = document.querySelector(".detail-panel").textContent;
+                picked += each.ariaPressed === "true" && !/undefined|NaN/.test(text);
+            }
+        }
+        picked
+    }""")
+    total = "SELECT (SELECT count(*) FROM nodes) + (SELECT count(*) FROM pairs) AS n"
+    assert picked == one(mined, total)["n"]
+
+
+def test_markup_and_escape_codes_stay_text_everywhere(show, tmp_path):
+    page = show(write_round(tmp_path, HOSTILE))
+    page.click(".controls input")
+    places = [".question", ".problems .text", "#sources tbody th", "#failures th"]
+    for place in [*places, ".step .code", ".step .output"]:
+        assert SPELT_OUT in page.texts(place)[0], place
+    assert MARKUP[:50] in "".join(page.texts("#dropped small"))
+    page.click(".node.dropped")
+    assert page.texts(".step .output") == ["error" + SPELT_OUT]
+    assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [
+        None,
+        2,
+        0,
+    ]
+
+
+def test_the_policy_refuses_markup_and_foreign_style(browser, two_rounds, tmp_path):
+    out = tmp_path / "report.html"
+    stepmine.write_report(workspace=two_rounds, out=out, trees=0)
+    browser.open(out)
+    assert browser.evaluate("try { document.body.innerHTML = '<b>' } catch (e) { e.name }") == (
+        "TypeError"
+    )
+    display = browser.evaluate("""{
+        document.head.appendChild(document.createElement("style")).append("body { display: none }");
+        getComputedStyle(document.body).display
+    }""")
+    assert display == "block"
+
+
+def test_a_round_in_which_everything_failed_still_reads(show, tmp_path):
+    workspace = write_round(tmp_path, "The sandbox is down.")
+    store = Workspace.open(workspace)
+    retire(store, next(each for each in read_attempts(store) if each.status == "done"))
+    assert show(workspace).texts("#failures th") == ["The sandbox is down."]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_fits_a_phone_and_follows_the_colour_scheme(show, two_rounds, scheme):
+    page = show(two_rounds, width=390, scheme=scheme, trees=2)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    ink, paper = (
+        int(page.evaluate(f"getComputedStyle(document.body).{name}")[4:].split(",")[1])
+        for name in ("color", "backgroundColor")
+    )
+    assert (ink - paper if scheme == "dark" else paper - ink) > 180
