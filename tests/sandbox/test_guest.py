@@ -6,12 +6,13 @@ import os
 import re
 import struct
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from stepmine.sandbox import guest
-from stepmine.sandbox.guest import seccomp
+from stepmine.sandbox.guest import inert, seccomp
 from stepmine.sandbox.guest.inert import is_inert
 from stepmine.sandbox.guest.settings import Fault
 
@@ -23,6 +24,7 @@ from stepmine.sandbox.guest.settings import Fault
         "from fractions import Fraction\nimport math\nx = math.floor(Fraction(7, 2).numerator)",
         "def f(n):\n    found = []\n    found.append(n)\n    return found",
         "print('{:.2f}'.format(1))",
+        "from functools import cache\n@cache\ndef f(n): return n\nif __name__ == '__main__': f(1)",
         "x = = 1",
     ],
 )
@@ -36,7 +38,7 @@ def test_plain_arithmetic_is_inert(source):
         *("import math; math.pi = 3", "import math; math.pi += 1", "import math; del math.pi"),
         *("import math\nfor math.pi in [3]: pass", "import os", "import math, os", "import math.x"),
         *("from fractions import sys", "import fractions; fractions.sys", "from . import sqrt"),
-        *("from random import *", "().__class__", "__builtins__", "__import__('os')", "vars()"),
+        *("from functools import *", "().__class__", "__builtins__", "__import__('os')", "vars()"),
         *("f = setattr", "type('C', (), {})", "open('f')", "eval('1')", "exit()", "class C: pass"),
         *("def f(): yield", "async def f(): pass", "(n for n in []).gi_frame", "f'{globals()}'"),
         *("'{0.__self__}'.format(abs)", "t = '{}'; t.format(1)", "def f(a=open): pass"),
@@ -46,6 +48,14 @@ def test_plain_arithmetic_is_inert(source):
 )
 def test_whatever_could_leave_a_trace_is_not(source):
     assert not is_inert(["x = 1", source])
+
+
+def test_no_listed_attribute_of_a_listed_module_can_be_changed():
+    for module in map(import_module, inert._MODULES):
+        starred = getattr(module, "__all__", ()) if module.__name__ in inert._WHOLLY_SAFE else ()
+        for name in inert._ATTRIBUTES.intersection(dir(module)).union(starred):
+            value = getattr(module, name)
+            assert callable(value) or isinstance(value, float | complex), name
 
 
 def test_the_guest_imports_only_the_standard_library():

@@ -120,8 +120,8 @@ async def test_state_that_no_variable_holds_changes_the_digests(sandbox, setup, 
         "open('file', 'w').close()",
         "globals()[1] = 1",
         "globals()['a b'] = 1",
-        "import os; os.listdir = lambda _: os._exit(1)",
-        "import os, time; os.listdir = lambda _: time.sleep(60)",
+        "import os, random; random.getrandbits = os._exit",
+        "import random, time; random.getrandbits = time.sleep",
     ],
 )
 async def test_a_step_stands_when_its_state_cannot_be_described(sandbox, step):

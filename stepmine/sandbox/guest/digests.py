@@ -4,14 +4,12 @@ Only exact, known types are opened; anything else is in doubt and gets no digest
 that is too large, and one that shares a mutable part with another variable.
 """
 
-import os
 import sys
 from _blake2 import blake2b
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from decimal import Decimal, getcontext
 from fractions import Fraction
-from random import Random, getstate
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -38,12 +36,12 @@ class _Doubt(Exception):
 
 
 def learn_names(modules: list[str]) -> None:
-    """Before the first fork, note the libraries' objects and their state."""
+    """Before the first fork, note the libraries' objects and state. Draws from their generators."""
     for module in ("builtins", *modules):
         for name, value in sorted(vars(sys.modules[module]).items()):
             if not (name.startswith("_") or isinstance(value, (*_PLAIN_DATA, ModuleType))):
                 _named.setdefault(id(value), (value, _hash(f"{module}.{name}")))
-    _untouched.update(_library_state(), random=Random(0).getstate())
+    _untouched.update(_library_state())
 
 
 def describe(namespace: dict[str, Any], *, inert: bool) -> bytes:
@@ -67,23 +65,23 @@ def describe(namespace: dict[str, Any], *, inert: bool) -> bytes:
 
 
 def _library_state() -> dict[str, object]:
+    """A generator is known by its next draw, which is far cheaper to get than its state."""
     context = getcontext()
     state: dict[str, object] = {
-        "random": getstate(),
+        "random": sys.modules["random"].getrandbits(64),
         "decimal": (context.prec, context.rounding, context.Emin, context.Emax),
     }
     if mpmath := sys.modules.get("mpmath"):
         state["mpmath"] = mpmath.mp.prec
     if numpy_random := sys.modules.get("numpy.random"):
-        _, key, *position = numpy_random.get_state()
-        state["numpy"] = (key.tobytes(), position, sys.modules["numpy"].get_printoptions())
+        state["numpy"] = (numpy_random.random(), sys.modules["numpy"].get_printoptions())
     return state
 
 
 def _changed_state() -> str:
-    """State that no variable holds, and that goes into every digest. Files and threads cannot."""
+    """State that no variable holds, and that goes into every digest. A thread's cannot."""
     threading = sys.modules.get("threading")
-    if os.listdir(os.environ["HOME"]) or (threading and threading.active_count() > 1):
+    if threading and threading.active_count() > 1:
         raise _Doubt
     changed = [item for item in _library_state().items() if item[1] != _untouched.get(item[0])]
     return _hash(repr(changed)) if changed else ""

@@ -8,15 +8,20 @@ which is confined like any other and never runs anything else.
 
 import ast
 import builtins
-import fractions
+import cmath
 import itertools
 import math
+import re
 from _blake2 import blake2b
+from collections import Counter, deque
+from fractions import Fraction
 
 _MAX_CHARACTERS = 32 << 10
 _MAX_REMEMBERED = 4096
 
-_MODULES = {"math", "fractions", "itertools"}
+_WHOLLY_SAFE = {"math", "cmath", "fractions", "itertools"}
+_MODULES = _WHOLLY_SAFE | {"collections", "functools"}
+_OTHER_IMPORT = re.compile(rf"^(?:import|from) (?!{'|'.join(_MODULES)})", re.MULTILINE)
 _SAFE_BUILTINS = """
     abs all any bin bool chr complex dict divmod enumerate filter float format frozenset hex int
     isinstance iter len list map max min next oct ord pow print range repr reversed round set slice
@@ -24,9 +29,9 @@ _SAFE_BUILTINS = """
     ZeroDivisionError
 """
 _UNSAFE_NAMES = {*vars(builtins), "exit", "quit", "help"} - set(_SAFE_BUILTINS.split())
-_ATTRIBUTES = {"Fraction"} | {
+_ATTRIBUTES = {"Fraction", "Counter", "defaultdict", "deque", "cache", "lru_cache", "reduce"} | {
     name
-    for owner in (math, itertools, fractions.Fraction, int, float, str, list, dict, set)
+    for owner in (math, cmath, itertools, Fraction, int, float, str, list, set, Counter, deque)
     for name in dir(owner)
     if not name.startswith("_") and name not in ("format", "format_map", "encode")
 }
@@ -53,6 +58,8 @@ def is_inert(steps: list[str]) -> bool:
 
 
 def _judge(source: str) -> bool:
+    if _OTHER_IMPORT.search(source):  # Spares the parse in the usual case.
+        return False
     key = blake2b(source.encode(errors="surrogatepass"), digest_size=16).digest()
     if key not in _verdicts:
         if len(_verdicts) >= _MAX_REMEMBERED:
@@ -69,7 +76,7 @@ def _judge(source: str) -> bool:
 def _harmless(node: ast.AST) -> bool:
     match node:
         case ast.Name(name):
-            return name not in _UNSAFE_NAMES and not name.startswith("__")
+            return name == "__name__" or not (name in _UNSAFE_NAMES or name.startswith("__"))
         case ast.Attribute(ast.Constant(str(template)), "format", ast.Load()):
             return "_" not in template  # A template can read attributes.
         case ast.Attribute(_, name, context):
@@ -77,6 +84,7 @@ def _harmless(node: ast.AST) -> bool:
         case ast.Import(names):
             return all(alias.name in _MODULES for alias in names)
         case ast.ImportFrom(module, names, level):
-            listed = all(alias.name in _ATTRIBUTES or alias.name == "*" for alias in names)
-            return listed and module in _MODULES and not level
+            if names[0].name == "*":
+                return module in _WHOLLY_SAFE and not level
+            return module in _MODULES and not level and all(a.name in _ATTRIBUTES for a in names)
     return type(node) in _PLAIN_NODES

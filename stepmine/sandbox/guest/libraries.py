@@ -1,7 +1,7 @@
 """Loads libraries before the first fork, and fixes their sources of chance."""
 
+import _random
 import os
-import random
 import site
 import sys
 from importlib import import_module
@@ -22,8 +22,7 @@ _ALWAYS = (
 )
 _SCIPY = ("special", "linalg", "optimize", "integrate", "stats")
 
-_seed_generator = random.Random.seed
-_entropy = random.Random(1)
+_entropy = _random.Random(1)
 
 
 class _Packages:
@@ -58,26 +57,33 @@ def load(settings: Settings) -> list[str]:
     if "sympy" in names:
         _warm_sympy()
     if "numpy" in names:
-        numpy_random = import_module("numpy.random")
-        numpy_random.seed(0)
-        numpy_random.bit_generator.randbits = _entropy.getrandbits
-    _entropy.seed(1)  # Imports drew from it, and servers that import less must agree.
+        vars(import_module("numpy.random.bit_generator"))["randbits"] = _entropy.getrandbits
+    seed()
     return names
 
 
 def seed() -> None:
-    """Call after each fork, at which Python seeds `random` afresh."""
-    random.seed(0)
+    """Put every generator in the state in which each program finds it, on any server."""
+    _entropy.seed(1)
+    for name in ("random", "numpy.random"):
+        if name in sys.modules:
+            sys.modules[name].seed(0)
 
 
 def _replace_entropy() -> None:
-    """Make generators that are given no seed, as in `random.Random()`, draw a repeatable one."""
+    """Import a `random` that is not seeded afresh at a fork, and that finds repeatable seeds."""
+    register_at_fork = os.register_at_fork
+    vars(os)["register_at_fork"] = lambda **_: None
+    sys.modules.pop("random", None)  # An image's site hooks may have loaded it.
+    random: Any = import_module("random")
+    os.register_at_fork = register_at_fork
+    seed_with = random.Random.seed
 
-    def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
-        _seed_generator(self, _entropy.getrandbits(64) if a is None else a, version)
+    def seed(self: object, a: object = None, version: int = 2) -> None:
+        seed_with(self, _entropy.getrandbits(64) if a is None else a, version)
 
-    random.Random.seed = seed  # type: ignore[method-assign]
-    random.seed = vars(random)["_inst"].seed
+    random.Random.seed = seed
+    random.seed = random._inst.seed
 
 
 def _warm_sympy() -> None:

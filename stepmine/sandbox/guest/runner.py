@@ -9,7 +9,7 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from . import libraries, program, scratch
+from . import program, scratch
 from .board import COMPLETE, RUNNING, Board
 from .confinement import Confinement
 from .meter import TICK_SECONDS, Meter
@@ -33,6 +33,7 @@ class Runner:
         self._lasting = lasting
         self._pid = 0
         self._programs = 0
+        self._left_files = False
 
     def run(self, steps: list[str]) -> Reply:
         """Raises Fault, or EOFError if the host hangs up meanwhile."""
@@ -92,7 +93,6 @@ class Runner:
                 os.closerange(3, bell)
                 os.closerange(bell + 1, orders if self._lasting else MAX_DESCRIPTORS)
                 os.closerange(orders + 1, MAX_DESCRIPTORS)
-                libraries.seed()
             except Exception as error:
                 os.write(bell, str(error).encode())
                 raise
@@ -150,7 +150,8 @@ class Runner:
         code = self._reap()
         if not self._lasting:
             self._check_confined()
-            if scratch.overfull():
+            self._left_files = bool(os.listdir())
+            if self._left_files and scratch.overfull():
                 return _TOO_MANY_FILES
             if self._board.status == "exception" and not os.statvfs(".").f_bavail:
                 raise Fault(f"the disk that holds {os.getcwd()} is full")
@@ -180,7 +181,7 @@ class Runner:
             return {"status": status, "error": f"earlier step {board.step + 1} failed: {error}"}
         stdout = os.pread(self._output, min(printed, settings.max_output_bytes), 0)
         reply = {"status": status, "error": error, "stdout": stdout.decode(errors="replace")}
-        if status == "ok" and board.phase == COMPLETE:
+        if status == "ok" and board.phase == COMPLETE and not self._left_files:
             reply["variables"] = text
         return reply
 
@@ -201,5 +202,5 @@ class Runner:
         for fd in (self._output, self._bell, self._orders):
             os.close(fd)
         self._board.close()
-        if not self._lasting:
+        if self._left_files:
             scratch.clear()

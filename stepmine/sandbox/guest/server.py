@@ -48,6 +48,7 @@ def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     sys.argv = ["<step>"]
     gc.disable()
     digests.learn_names(libraries.load(settings))
+    libraries.seed()
     warnings.simplefilter("ignore", SyntaxWarning)
     confinement = Confinement(settings)
     # Frozen objects are left alone by a child's collector, so their pages are not copied.
