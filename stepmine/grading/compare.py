@@ -49,6 +49,8 @@ def compare(gold: Tree, predicted: Tree) -> Verdict:
     if named := assignment(predicted):
         return compare(gold, named[1])
     if isinstance(gold, Group):
+        if _named(gold) and is_scalar(predicted) and not _is_option(predicted):
+            return WRONG
         return _group_and_one(gold, predicted)
     if isinstance(predicted, Group):
         return _group_and_one(predicted, gold)
@@ -236,9 +238,9 @@ def _groups(gold: Group, predicted: Group) -> Verdict:
     if gold.brackets == "[]" and not may_be_interval(gold):
         return any_of([verdict, doubt(_unordered(gold.items, predicted.items))])
     if verdict is CORRECT and gold.brackets != predicted.brackets and may_be_interval(gold):
-        # Against the point (1, 2), `[1, 2]` may be Python's list or a wrongly closed interval.
+        # Against the point (1, 2), `[1, 2]` may be the point as a list, or an interval's ends.
         if gold.brackets == "()":
-            return UNDECIDED if predicted.brackets == "[]" else CORRECT
+            return CORRECT if predicted.brackets == tree.ARRAY else UNDECIDED
         return WRONG if predicted.brackets == "()" else UNDECIDED
     return verdict
 

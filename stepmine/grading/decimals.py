@@ -17,7 +17,7 @@ _LONG_DIGITS, _ONE_ROUNDING = 12, Fraction(1, 10**14)
 _RESIDUE = (Fraction(1, 10**19), Fraction(1, 10**13))
 # Relative noise must not hide a cent, or the last digit of a large integer.
 _LARGEST_NOISE = Fraction(1, 1000)
-_LARGEST_EXACT_FLOAT = 2**53
+_FLOAT_DIGITS, _FLOAT_EPSILON = 17, Fraction(1, 2**52)
 
 _PLAIN = re.compile(r"-?(?:[0-9]{1,100}(?:\.[0-9]{0,100})?|\.[0-9]{1,100})(?:e[-+][0-9]{1,3})?")
 
@@ -70,8 +70,8 @@ def judge_gap(
         return CORRECT
     if any(number.clipped and 2 * gap <= Fraction(10) ** -number.places for number in literals):
         return CORRECT
-    digits = max((number.digits for number in literals), default=0)
-    if digits < _LONG_DIGITS:
+    longest = max(literals, key=lambda number: number.digits, default=None)
+    if longest is None or longest.digits < _LONG_DIGITS:
         return WRONG
     if not size:
         if _RESIDUE[0] <= gap <= _RESIDUE[1]:
@@ -79,10 +79,16 @@ def judge_gap(
         return UNDECIDED if gap <= _MAYBE_NOISE else WRONG
     error = gap / size
     if constant and gap >= _LARGEST_NOISE:
-        return verdict_of(size > _LARGEST_EXACT_FLOAT and error <= _ONE_ROUNDING)
-    if digits < _FULL_DIGITS:
+        if longest.places < 0:  # As in 1.8446744073709552e+19, whose last digits are not shown.
+            return verdict_of(error <= _ONE_ROUNDING)
+        return verdict_of(error <= _FLOAT_EPSILON and gap < Fraction(1, 2))
+    if longest.digits < _FULL_DIGITS:
         return verdict_of(error <= _ONE_ROUNDING)
-    if error <= _NOISE:
+    # No float prints as 1.00000000000000000001.
+    handwritten = (
+        longest.digits > _FLOAT_DIGITS and (gap * Fraction(10) ** longest.places).denominator == 1
+    )
+    if error <= _NOISE and not handwritten:
         return CORRECT
     return UNDECIDED if error <= _MAYBE_NOISE else WRONG
 

@@ -111,7 +111,9 @@ class ExpressionParser(Cursor, ABC):
             elif sign == "**":
                 base = apply("pow", base, self._signed())
             else:
-                base = apply("power", base, self._exponent())
+                # Python's (-8)**(1/3) is complex, while a written (-8)^{1/3} is -2.
+                positive = isinstance(base, Number) and base.value > 0
+                base = apply("pow" if positive else "power", base, self._exponent())
         self.depth = depth
         return base
 

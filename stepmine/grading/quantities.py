@@ -22,6 +22,7 @@ from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG, all_of, any_of,
 from stepmine.schemas.records import Verdict
 
 _PERCENT, _DEGREES, _RADIANS = map(units.measure, ("%", "°", "rad"))
+_TEMPERATURES = {units.measure("celsius"), units.measure("fahrenheit")}
 
 
 def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) -> Verdict:
@@ -54,7 +55,7 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
     shared = set(first.dimensions) & set(second.dimensions)
     generic = ("unit" in unit_a) != ("unit" in unit_b)
     rate = shared and len(first.dimensions) != len(second.dimensions)
-    temperature = _DEGREES in (first, second) and _RADIANS not in (first, second)
+    temperature = _DEGREES in (first, second) and {first, second} & _TEMPERATURES
     return doubt(amounts) if rate or generic or temperature else WRONG
 
 

@@ -33,7 +33,7 @@ _NUMERAL = re.compile(
 _BASE_IN_WORDS = re.compile(r"(-?[0-9][0-9A-F.]*) ?\(?(?:in )?base[ -](\d\d?)\)?")
 _PYTHON_NUMERAL = re.compile(r"(-?)0([box])([0-9a-fA-F]+)")
 _CLOCK = re.compile(r"([012]?\d)(?: ?: ?([0-5]\d)(?::00)?)? ?(?:([ap])\.? ?m)?", re.IGNORECASE)
-_CHOICE = re.compile(r"(?:\(([A-H])\)|([A-H])[).:](?!\w))[ :.]*(.*)", re.DOTALL)
+_CHOICE = re.compile(r"(?:\(([A-H])\)(?![-+*/^(])|([A-H])[).:](?!\w))[ :.]*(.*)", re.DOTALL)
 _DATE = re.compile(r"[A-Z][a-z]{2,} \d{1,4}(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)? [A-Z][a-z]{2,}")
 _MONTH = re.compile(r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 

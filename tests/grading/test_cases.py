@@ -1,6 +1,7 @@
 """Labelled pairs of gold and prediction. Both files are model-written and model-labelled."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,10 @@ def test_text_is_never_executed(tmp_path):
     assert judge("1", code) == "undecided"
     assert judge(code, "1") == "bad_gold"
     assert not marker.exists()
+
+
+def test_the_examples_in_the_manual():
+    manual = (HERE.parents[1] / "docs" / "grading.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \| (\w+) \|$", manual, re.MULTILINE)
+    assert len(rows) > 30
+    assert [(gold, predicted, judge(gold, predicted)) for gold, predicted, _ in rows] == rows
