@@ -35,7 +35,10 @@ _PYTHON_NUMERAL = re.compile(r"(-?)0([box])([0-9a-fA-F]+)")
 _CLOCK = re.compile(r"([012]?\d)(?: ?: ?([0-5]\d)(?::00)?)? ?(?:([ap])\.? ?m)?", re.IGNORECASE)
 _CHOICE = re.compile(r"(?:\(([A-H])\)(?![-+*/^(])|([A-H])[).:](?!\w))[ :.]*(.*)", re.DOTALL)
 _DATE = re.compile(r"[A-Z][a-z]{2,} \d{1,4}(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)? [A-Z][a-z]{2,}")
-_MONTH = re.compile(r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+_MONTH = re.compile(
+    r"\b(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|(?:Nov|Dec)(?:ember)?)\b"
+)
 
 _FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]\d+)?"
 _SPACED_NUMBERS = re.compile(rf"{_FLOAT}(?:/\d+)?(?:\s+{_FLOAT}(?:/\d+)?)+")

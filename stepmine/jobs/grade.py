@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TextIO
 import fsspec
 
 from stepmine.grading import open_grader
-from stepmine.schemas.errors import UsageError
+from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
@@ -63,10 +63,9 @@ def grade(
         try:
             grader = runner.run(stack.enter_async_context(open_grader()))
             for rows in _batches(os.fspath(file)):
-                for row, verdict in zip(rows, runner.run(_grade_all(grader, rows)), strict=True):
-                    out.write(json.dumps(row.fields | {"verdict": verdict}) + "\n")
-                    counts[verdict.value] += 1
-                out.flush()
+                verdicts = runner.run(_grade_all(grader, rows))
+                _write(out, rows, verdicts)
+                counts.update(verdict.value for verdict in verdicts)
         finally:
             runner.run(stack.aclose())
     return GradeResult(counts.total(), dict(counts.most_common()))
@@ -74,6 +73,20 @@ def grade(
 
 async def _grade_all(grader: Grader, rows: list[_Row]) -> list[Verdict]:
     return await asyncio.gather(*(grader.grade(row.golds, row.predicted) for row in rows))
+
+
+def _write(out: TextIO, rows: list[_Row], verdicts: list[Verdict]) -> None:
+    try:
+        for row, verdict in zip(rows, verdicts, strict=True):
+            out.write(json.dumps(row.fields | {"verdict": verdict}) + "\n")
+        out.flush()
+    except BrokenPipeError:
+        raise  # The reader has seen enough, as `head` does.
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write the graded rows: {error.strerror or error}.\n"
+            "Free some space or send the output elsewhere, and run the command again."
+        ) from error
 
 
 def _batches(file: str) -> Iterator[list[_Row]]:

@@ -1,3 +1,4 @@
+import errno
 import gzip
 import io
 import json
@@ -78,3 +79,14 @@ def test_a_missing_file_is_a_usage_error(tmp_path):
     assert (done.returncode, done.stdout) == (2, "")
     assert "Cannot read" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_full_disk_is_an_expected_error(tmp_path):
+    class FullDisk(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "rows.jsonl"
+    path.write_text('{"gold": "1", "predicted": "1"}\n')
+    with pytest.raises(stepmine.StepmineError, match="No space left"):
+        stepmine.grade(path, out=FullDisk())
