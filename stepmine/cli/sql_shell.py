@@ -4,12 +4,11 @@ from contextlib import suppress
 from importlib import import_module
 
 import duckdb
-import pyarrow as pa
 
 from stepmine.cli import sql_output, terminal
 from stepmine.curation.catalog import VIEWS, description
 from stepmine.curation.recipe import nearest
-from stepmine.curation.views import Connection
+from stepmine.curation.views import Connection, sql_type
 from stepmine.schemas.errors import StepmineError, UsageError
 
 _FORMATS = ("table", "csv", "json", "jsonl")
@@ -25,10 +24,8 @@ def describe(view: str | None) -> None:
     if view is not None and view not in VIEWS:
         raise UsageError(f"There is no view {view}.{nearest(view, VIEWS)} Try {', '.join(VIEWS)}.")
     for name in [view] if view else VIEWS:
-        types = duckdb.from_arrow(pa.Table.from_batches([], VIEWS[name])).types
         columns = {
-            field.name: f"{str(kind).lower():<9}  {description(field)}"
-            for field, kind in zip(VIEWS[name], types, strict=True)
+            field.name: f"{sql_type(field.type):<9}  {description(field)}" for field in VIEWS[name]
         }
         terminal.show_facts(f"{name}: {description(VIEWS[name])}", columns)
         terminal.out.print()

@@ -30,9 +30,6 @@ _SOURCES = """
 SELECT problem_set, source, count(*) AS problems FROM problems SEMI JOIN exported USING (problem_id)
 GROUP BY ALL ORDER BY ALL
 """
-_SIDE_COUNTS = """,
-    count(DISTINCT hash(chosen)) OVER (PARTITION BY r.problem_id, hash(prefix)) AS pos_count,
-    count(DISTINCT hash(rejected)) OVER (PARTITION BY r.problem_id, hash(prefix)) AS neg_count"""
 
 
 @dataclass
@@ -105,8 +102,8 @@ def write_splits(
                 sinks[split](_convert(part, layout, written.rows[split]) if layout else part)
                 written.rows[split] += len(part)
     exported = pa.table({"problem_id": pa.chunked_array(problems, pa.string())})
-    sources = connection.from_arrow(exported).query("exported", _SOURCES)
-    written.sources = sources.to_arrow_table().to_pylist()
+    connection.register("exported", exported)
+    written.sources = connection.sql(_SOURCES).to_arrow_table().to_pylist()
     return written
 
 
@@ -119,7 +116,8 @@ def _ordered(
     if shape and format in TRAINERS:
         names = ["problem_id", *COLUMNS[shape]]
         extra = ", r.question" if "question" in returned else ", p.question"
-        extra += _SIDE_COUNTS if (format, shape) == ("rstar", Shape.PAIRS) else ""
+        if (format, shape) == ("rstar", Shape.PAIRS):
+            extra += _side_counts(returned)
     columns = ", ".join('r."' + name.replace('"', '""') + '"' for name in names)
     # An id is a hash, so this order is a fixed shuffle of the problems. The last key settles ties.
     keys = ["r.problem_id", *(f"r.{key}" for key in _ORDER if key in returned), f"hash({columns})"]
@@ -135,6 +133,16 @@ def _ordered(
         ) p USING (problem_id)
         ORDER BY {", ".join(keys)}
     """
+
+
+def _side_counts(returned: Sequence[str]) -> str:
+    """How many chosen and how many rejected sides were set against each other with a pair's own."""
+    keys = "".join(f", r.{key}" for key in ("round", "tree", "kind") if key in returned)
+    rivals = f"PARTITION BY r.problem_id, hash(r.prefix){keys}"
+    return (
+        f", len(list_distinct(list(hash(r.chosen)) OVER ({rivals}))) AS pos_count"
+        f", len(list_distinct(list(hash(r.rejected)) OVER ({rivals}))) AS neg_count"
+    )
 
 
 def _convert(rows: pa.Table, layout: Layout, start: int) -> pa.Table:

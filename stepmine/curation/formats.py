@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.curation.examples import Row, Shape, pair, prompt, solution, steps
-from stepmine.prompts.templates import TUNED, render
 
 PLAIN = ("parquet", "jsonl")
 """Formats that hold a recipe's own columns."""
@@ -62,11 +61,6 @@ def _verl_prompt(row: Row) -> list[Any]:
     reward = {"ground_truth": row["answers"][0], "style": "rule"}
     extra = {"index": row["index"], "answers": row["answers"]}
     return ["stepmine", _chat(prompt(row)), "math", reward, extra]
-
-
-def _rstar_pair(row: Row) -> list[Any]:
-    start = render(TUNED, row["question"], row["prefix"])
-    return [start, row["chosen"], row["rejected"], row["pos_count"], row["neg_count"]]
 
 
 _TRL = {
@@ -178,13 +172,13 @@ _RSTAR = {
     Shape.SOLUTIONS: Layout(
         _texts("query", "response"),
         lambda row: [row["question"], row["text"]],
-        "Give `train.json` to rStar-Math's `train_SFT.py`. It puts `query` in the tuned prompt.",
+        "Give `train.json` to rStar-Math's SFT trainer. It puts `query` in the tuned prompt.",
     ),
     Shape.PAIRS: Layout(
         _texts("prompt", "pos", "neg") | {"pos_count": pa.int64(), "neg_count": pa.int64()},
-        _rstar_pair,
-        "Give `train.json` to rStar-Math's `train_RM.py`. The counts are the numbers of different "
-        "chosen and rejected sides under the pair's prompt.",
+        lambda row: [*pair(row), row["pos_count"], row["neg_count"]],
+        "Give `train.json` to rStar-Math's reward trainer. The counts say how many chosen and "
+        "rejected sides were set against each other at the pair's node.",
     ),
 }
 

@@ -48,7 +48,9 @@ class Parameter:
         match self.type, value:
             case _, None if self.default is None:
                 return None
-            case ("bool", bool()) | ("text", str()):
+            case "bool", bool():
+                return value
+            case "text", str():
                 return value
             case _, bool():
                 pass

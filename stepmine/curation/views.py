@@ -30,6 +30,14 @@ def quote(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def sql_type(kind: pa.DataType) -> str:
+    """DuckDB's name for the type of one of our columns."""
+    if pa.types.is_list(kind):
+        return f"{sql_type(kind.value_type)}[]"
+    names = {"string": "varchar", "int32": "integer", "int64": "bigint", "bool": "boolean"}
+    return names.get(str(kind), str(kind))
+
+
 @contextmanager
 def named_errors() -> Iterator[None]:
     """Turn DuckDB's failure to read a workspace file into an error with a remedy."""
@@ -51,11 +59,12 @@ def open_problems(workspace: Workspace) -> Connection:
         config={"autoinstall_known_extensions": False, "temp_directory": spill}
     )
     connection.execute("SET enable_progress_bar = false")
+    connection.execute("CREATE SCHEMA internal")  # `SHOW TABLES` does not list what is in it.
     if not workspace.is_local:
         connection.register_filesystem(workspace.fs)
     for table, files in problem_files(workspace).items():
         schema = PROBLEM_TABLES[table]
-        source = _scan(workspace, files) if files else _empty(connection, table, schema)
+        source = _scan(workspace, files) if files else _empty(schema)
         connection.execute(f"CREATE VIEW {table} AS SELECT * FROM {source}")
     return connection
 
@@ -66,9 +75,9 @@ def open_tables(workspace: Workspace, round: int | None = None) -> Connection:
     connection = open_problems(workspace)
     attempts = sound_attempts(workspace, round)
     lost = superseded(attempts)
-    rows = [(name, problem_id) for name, problems in lost.items() for problem_id in problems]
-    columns = [pa.array([row[i] for row in rows], pa.string()) for i in (0, 1)]
-    _store(connection, "superseded", pa.table(columns, names=["attempt", "problem_id"]))
+    if lost:
+        rows = [{"attempt": name, "problem_id": key} for name in lost for key in lost[name]]
+        connection.from_arrow(pa.Table.from_pylist(rows)).create("internal.superseded")
 
     for table, schema in RESULT_TABLES.items():
         groups: dict[tuple[int, bool], list[Attempt]] = defaultdict(list)
@@ -78,7 +87,7 @@ def open_tables(workspace: Workspace, round: int | None = None) -> Connection:
         selects = [
             _select(workspace, table, members, filtered)
             for (_, filtered), members in sorted(groups.items())
-        ] or [f"SELECT 0 AS round, * FROM {_empty(connection, table, schema)}"]
+        ] or [f"SELECT 0 AS round, * FROM {_empty(schema)}"]
         connection.execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(selects)}")
     return connection
 
@@ -100,12 +109,7 @@ def _scan(workspace: Workspace, paths: Iterable[str]) -> str:
     return f"read_parquet([{listed}], hive_partitioning = false)"
 
 
-def _empty(connection: Connection, table: str, schema: pa.Schema) -> str:
-    return _store(connection, f"no_{table}", schema.empty_table())
-
-
-def _store(connection: Connection, name: str, rows: pa.Table) -> str:
-    """Copy rows to a table that `SHOW TABLES` does not list."""
-    connection.execute("CREATE SCHEMA IF NOT EXISTS internal")
-    connection.from_arrow(rows).create(f"internal.{name}")
-    return f"internal.{name}"
+def _empty(schema: pa.Schema) -> str:
+    # Plain SQL, because handing Arrow data to DuckDB loads pandas, which doubles the time to start.
+    nulls = ", ".join(f'NULL::{sql_type(field.type)} AS "{field.name}"' for field in schema)
+    return f"(SELECT {nulls} WHERE false)"
