@@ -16,7 +16,8 @@ from stepmine.schemas.records import Execution, Status
 
 log = logging.getLogger(__name__)
 
-_RETRIES = 5
+_RETRIES = 7
+"""With their pauses, about 15 s: enough for a Docker engine to restart."""
 _NUMERIC = re.compile("numpy|scipy")
 
 Preload = tuple[str, ...]

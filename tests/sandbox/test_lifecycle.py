@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -209,4 +210,33 @@ async def test_the_runtime_and_the_image_can_be_chosen():
     assert {key: found["HostConfig"][key] for key in expected} == expected
     with pytest.raises(SandboxUnavailable, match=r"no runtime absent.*one of: .*runc"):
         async with open_sandbox(spec.model_copy(update={"runtime": "absent"})):
+            pass
+
+
+async def test_an_engine_across_tcp_works(monkeypatch):
+    spec, engine = sandbox_spec("docker"), os.environ.get("DOCKER_HOST", "")
+    if not engine.startswith("unix://"):
+        pytest.skip("DOCKER_HOST names no local socket to relay")
+
+    async def copy(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(5000):  # Small pieces split the stream's frames.
+                writer.write(data)
+                await writer.drain()
+
+    async def relay(reader, writer):
+        answers, requests = await asyncio.open_unix_connection(engine.removeprefix("unix://"))
+        await asyncio.gather(copy(reader, requests), copy(answers, writer))
+
+    servers = Containers()
+    with closing(await asyncio.start_server(relay, "127.0.0.1", 0)) as listener:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{listener.sockets[0].getsockname()[1]}")
+        async with open_sandbox(spec) as sandbox:
+            assert (await sandbox.run(["print('π' * 4000)"])).stdout == "π" * 4000 + "\n"
+    assert not servers.servers()
+
+
+async def test_a_base_image_that_cannot_be_built_on_is_a_clear_error():
+    with pytest.raises(SandboxUnavailable, match=r"(?s)cannot be built on Not Valid.*base_image"):
+        async with open_sandbox(sandbox_spec("docker", base_image="Not Valid")):
             pass
