@@ -2,6 +2,7 @@
 
 Each tree samples candidates for a step, appends the first, and goes on to its answer or to five
 steps. Trees ask for 1, 2, 4 and 8 candidates in turn. No code is run, so only the policy is timed.
+`generate` takes one call at a time, so it gets only the first step of one tree of each kind.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 from stepmine.models import check_policy, open_policy
 from stepmine.models.common import first_stop
 from stepmine.prompts.markers import END_OF_STEP, STOPS
+from stepmine.prompts.steps import OPENING
 from stepmine.prompts.templates import packaged_templates, render
 from stepmine.schemas.job import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
@@ -27,9 +29,10 @@ TEMPERATURE = 0.7
 Sample = Callable[[SampleRequest], Awaitable[list[Completion]]]
 
 
-async def grow(sample: Sample, tree: int, prompt: str, n: int) -> list[Completion]:
+async def grow(sample: Sample, tree: int, prompt: str, steps: int) -> list[Completion]:
+    n = CANDIDATES[tree % len(CANDIDATES)]
     completions = []
-    for depth in range(DEPTH):
+    for depth in range(steps):
         seed = 1000 * (tree * DEPTH + depth)
         step = await sample(
             SampleRequest(prompt, seed, STEP_TOKENS, n, TEMPERATURE, stop=STOPS, affinity=str(tree))
@@ -41,12 +44,10 @@ async def grow(sample: Sample, tree: int, prompt: str, n: int) -> list[Completio
     return completions
 
 
-async def measure(name: str, sample: Sample, prompts: list[str], candidates: list[int]) -> None:
+async def measure(name: str, sample: Sample, prompts: list[str], steps: int) -> None:
     await sample(SampleRequest("Warm up.", 0, 2))
     started = time.perf_counter()
-    trees = await asyncio.gather(
-        *(grow(sample, i, p, candidates[i % len(candidates)]) for i, p in enumerate(prompts))
-    )
+    trees = await asyncio.gather(*(grow(sample, i, p, steps) for i, p in enumerate(prompts)))
     seconds = time.perf_counter() - started
     completions = [completion for tree in trees for completion in tree]
     tokens = sum(c.generated_tokens for c in completions)
@@ -102,14 +103,13 @@ async def main() -> None:
     parser.add_argument("problems", type=Path, help="JSON Lines with a `question` field")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--url", help="a freshly started `vllm serve` of the same model")
-    parser.add_argument("--trees", type=int, default=24)
-    parser.add_argument("--generate-trees", type=int, default=4, help="it runs them one by one")
-    parser.add_argument("--candidates", type=int, nargs="+", default=CANDIDATES)
+    parser.add_argument("--trees", type=int, default=16)
     args = parser.parse_args()
 
     template = packaged_templates()["arithmetic"]
     with args.problems.open(encoding="utf-8") as lines:
-        prompts = [render(template, json.loads(x)["question"]) for x in islice(lines, args.trees)]
+        questions = [json.loads(line)["question"] for line in islice(lines, args.trees)]
+    prompts = [render(template, question, OPENING) for question in questions]
     specs = {"`torch`": PolicySpec(backend="torch", model=args.model, device="cpu")}
     if args.url:
         specs["vLLM"] = PolicySpec(backend="server", model=args.model, url=args.url)
@@ -120,9 +120,8 @@ async def main() -> None:
     print("| --- | --- | --- | --- | --- | --- |")
     for name, spec in specs.items():
         async with open_policy(spec) as policy:
-            await measure(name, policy.sample, prompts, args.candidates)
-    if few := prompts[: args.generate_trees]:
-        await measure("`generate`", plain_generate(args.model), few, args.candidates)
+            await measure(name, policy.sample, prompts, DEPTH)
+    await measure("`generate`", plain_generate(args.model), prompts[: len(CANDIDATES)], 1)
 
 
 if __name__ == "__main__":

@@ -25,17 +25,17 @@ _ENVIRONMENT = {
 @asynccontextmanager
 async def open_vllm(spec: PolicySpec) -> AsyncIterator["VllmPolicy"]:
     hub.require_extra("vllm")
-    started: Future[Any] = Future()
+    started: Future[VllmPolicy] = Future()
     # A daemon, unlike an executor's thread, lets the process exit during a load of minutes.
     threading.Thread(target=_start, args=(spec, started), name="stepmine-vllm", daemon=True).start()
-    policy = VllmPolicy(await asyncio.wrap_future(started), spec.timeout_seconds)
+    policy = await asyncio.wrap_future(started)
     try:
         yield policy
     finally:
         await policy.close()
 
 
-def _start(spec: PolicySpec, started: Future[Any]) -> None:
+def _start(spec: PolicySpec, started: Future["VllmPolicy"]) -> None:
     try:
         engine = _engine(spec)
     except Exception as error:
@@ -43,7 +43,7 @@ def _start(spec: PolicySpec, started: Future[Any]) -> None:
             started.set_exception(error)
         return
     try:
-        started.set_result(engine)
+        started.set_result(VllmPolicy(engine, spec.timeout_seconds))
     except InvalidStateError:  # The caller has left.
         engine.shutdown()
 
@@ -109,6 +109,7 @@ class VllmPolicy:
             if not deadline.expired():
                 deadline.reschedule(0)
         await asyncio.to_thread(self._engine.shutdown)
+        self._engine = None  # If it lasts until the interpreter exits, its finalizer raises.
 
     async def _generate(self, request: SampleRequest) -> Any:
         from vllm import SamplingParams

@@ -1,6 +1,7 @@
 """The policy that hands calls to an engine on a thread of its own."""
 
 import asyncio
+import atexit
 import queue
 import threading
 from collections.abc import AsyncIterator
@@ -15,7 +16,7 @@ from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, Stepmine
 from stepmine.schemas.job import PolicySpec
 from stepmine.schemas.records import Completion, SampleRequest
 
-_EXIT_SECONDS = 5
+_EXIT_SECONDS = 10
 
 
 @asynccontextmanager
@@ -42,13 +43,14 @@ class TorchPolicy:
 
     async def start(self) -> None:
         self._loaded.set_running_or_notify_cancel()  # Loading cannot be cancelled.
+        # The process aborts if it exits while a thread is inside torch.
+        atexit.register(self._halt, _EXIT_SECONDS)
         self._thread.start()
         await asyncio.wrap_future(self._loaded)
 
     async def close(self) -> None:
         """Stop the engine, which takes one layer's time. A load in progress is abandoned."""
-        self._stop.set()
-        self._inbox.put(None)
+        self._halt(0)
         if self._loaded.done():
             await asyncio.to_thread(self._thread.join, _EXIT_SECONDS)
 
@@ -62,6 +64,11 @@ class TorchPolicy:
             return filled(await asyncio.wrap_future(call.future), request.n)
         finally:
             self._calls.discard(call)
+
+    def _halt(self, wait_seconds: float) -> None:
+        self._stop.set()
+        self._inbox.put(None)
+        self._thread.join(wait_seconds)
 
     def _run(self) -> None:
         reason = "The policy was closed."
@@ -78,6 +85,7 @@ class TorchPolicy:
                 self._loaded.set_exception(error if known else PolicyUnavailable(reason))
         finally:
             self._end(reason)
+            atexit.unregister(self._halt)
 
     def _serve(self) -> None:
         # Imported here, as it takes seconds that the event loop cannot spare.
@@ -85,6 +93,8 @@ class TorchPolicy:
 
         from stepmine.models.embedded.loading import load_engine
 
+        if self._stop.is_set():
+            return
         with torch.inference_mode():
             engine = load_engine(self._spec, self._stop)
             self._loaded.set_result(None)
