@@ -9,16 +9,23 @@ from stepmine.store.manifests import round_run
 Record = dict[str, Any]
 
 
-def narrow(connection: Connection, round: int, condition: str = "true") -> None:
+def narrow(
+    connection: Connection, round: int, condition: str = "true", *, copy: bool = False
+) -> None:
     """Until the next call, the result views show only a round's own rows that meet a condition.
 
-    Temporary views shadow the whole ones, which stay within reach as `memory.main.NAME`.
+    Temporary views shadow the whole ones. With `copy` the rows are read into memory once, since a
+    query opens every file of the round however few rows it wants.
     """
     for table in RESULT_TABLES:
-        connection.execute(
-            f"CREATE OR REPLACE TEMP VIEW {table} AS FROM memory.main.{table} "
+        rows = (
+            f"FROM memory.main.{table} "
             f"WHERE round = {round:d} AND run = {quote(round_run(round))} AND ({condition})"
         )
+        if copy:
+            connection.execute(f"CREATE OR REPLACE TEMP TABLE copied_{table} AS {rows}")
+            rows = f"FROM copied_{table}"
+        connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS {rows}")
 
 
 def records(connection: Connection, query: str, **parameters: object) -> list[Record]:

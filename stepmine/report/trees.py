@@ -83,7 +83,7 @@ def round_trees(
     wanted = list(dict.fromkeys([*named, *sample]))
     if not wanted:
         return []
-    narrow(connection, round, f"problem_id IN ({', '.join(map(quote, wanted))})")
+    narrow(connection, round, f"problem_id IN ({', '.join(map(quote, wanted))})", copy=True)
     for name, key_columns in _CHOICES.items():
         connection.execute(
             f"CREATE OR REPLACE TEMP TABLE {name}_choices AS "

@@ -79,7 +79,7 @@ def _parse(line: str) -> tuple[dict[str, Any], Recorded]:
     try:
         cells = json.loads(line)
     except (ValueError, RecursionError) as error:
-        raise Rejection(Reason.BROKEN, f"it is not valid JSON ({error})") from error
+        raise Rejection(Reason.BROKEN, "it is not valid JSON, or is cut short") from error
     if not isinstance(cells, dict):
         raise Rejection(Reason.BROKEN, "it is not a JSON object")
     tree = read_tree(cells.pop("rstar", None))

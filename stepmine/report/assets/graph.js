@@ -57,7 +57,7 @@ function edge(from, to, visits) {
   return svg("path.edge", { d, "stroke-width": Math.min(5, 1 + Math.log2(visits || 1)) });
 }
 
-/** The drawing, and a function that marks the paths to some nodes. */
+/** The drawing, each node's place in it, and a function that marks the paths to some nodes. */
 function graph(root, showAll, onPick) {
   const places = layout(root, showAll);
   const parts = new Map();
@@ -101,5 +101,5 @@ function graph(root, showAll, onPick) {
       if (line?.classList.toggle("marked", isOnPath)) lines.append(line); // Drawn last, so on top.
     }
   };
-  return { element, mark };
+  return { element, places, mark };
 }

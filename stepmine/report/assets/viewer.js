@@ -48,7 +48,11 @@ function treeView(round, tree) {
       pair.drop_reason ? "button.pair.dropped" : "button.pair",
       {
         title: ruling(round, "ppm", pair.drop_reason),
-        onclick: () => show(sides, button, pairDetail(round, pair, ...sides)),
+        onclick: () => {
+          show(sides, button, pairDetail(round, pair, ...sides));
+          const { x, y } = drawing.places.get(sides[0]);
+          canvas.scrollTo(x - canvas.clientWidth / 2, y - 2 * ROW);
+        },
       },
       `${pair.kind} #${pair.chosen_id} › #${pair.rejected_id}`,
     );
