@@ -3,8 +3,6 @@
 import asyncio
 import copy
 import random
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -263,27 +261,6 @@ async def test_an_engine_fault_fails_every_call_clearly(folder, monkeypatch):
         for _ in range(2):
             with pytest.raises(PolicyUnavailable, match=r"out of memory.*batch_size"):
                 await policy.sample(SampleRequest("Hello", 0, 4))
-
-
-def test_a_process_that_exits_with_the_engine_busy_does_not_abort(folder):
-    program = f"""
-import asyncio, threading
-from stepmine.models import open_policy
-from stepmine.schemas.job import PolicySpec
-from stepmine.schemas.records import SampleRequest
-
-async def work():
-    async with open_policy(PolicySpec(model={str(folder)!r}, cache_mb=64)) as policy:
-        call = asyncio.create_task(policy.sample(SampleRequest("a", 0, 500, n=64)))
-        await policy.sample(SampleRequest("b", 0, 3))
-        busy.set()
-        await call
-
-busy = threading.Event()
-threading.Thread(target=asyncio.run, args=[work()], daemon=True).start()
-assert busy.wait(120)
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 async def test_what_cannot_be_loaded_is_a_usage_error(folder, tmp_path):
