@@ -1,8 +1,7 @@
 """`stepmine generate`."""
 
 import shlex
-from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -12,33 +11,30 @@ from stepmine.cli.options import (
     BeamOptions,
     JobArgument,
     Overrides,
+    ProblemsOption,
     WorkspaceOption,
 )
 from stepmine.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from stepmine.jobs.generate import Summary
+    from stepmine.schemas.job import Job
 
 
 def command(
     job: JobArgument,
     beam_options: BeamOptions = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    problems: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Import this file first.")
-    ] = None,
+    problems: ProblemsOption = None,
     overrides: Overrides = None,
 ) -> None:
     """Search a round's problems and store the trees. Run it again to do only what is missing."""
-    import stepmine
+    from stepmine.jobs.generate import generate
 
-    spec = stepmine.load_job(job, overrides or ())
-    if source := problems or spec.problems:
-        with terminal.results_as_logs():
-            import_problems.show(stepmine.import_problems(source, workspace=workspace))
+    spec = load_and_import(job, overrides, problems, workspace)
     with progress_bar(f"Round {spec.round}") as on_progress:
-        summary = stepmine.generate(
-            spec.model_copy(update={"problems": None}),
+        summary = generate(
+            spec,
             workspace=workspace,
             beam_options=beam_options or (),
             on_progress=on_progress,
@@ -48,11 +44,23 @@ def command(
         raise typer.Exit(1)
 
 
+def load_and_import(
+    job: str, overrides: list[str] | None, problems: str | None, workspace: str
+) -> "Job":
+    """Validate the job and import its problems here, so that the import's report is shown."""
+    import stepmine
+
+    spec: Job = stepmine.load_job(job, overrides or ())
+    if source := problems or spec.problems:
+        with terminal.results_as_logs():
+            import_problems.show(stepmine.import_problems(source, workspace=workspace))
+    return spec.model_copy(update={"problems": None})
+
+
 def show(summary: "Summary", workspace: str) -> None:
     call = summary.this_call
-    share = f" ({summary.solved / summary.done:.0%})" if summary.done else ""
     facts = {
-        "Solved": f"{summary.solved:,} of {summary.done:,}{share}",
+        "Solved": terminal.share(summary.solved, summary.done),
         "Failed": f"{summary.failed:,}" if summary.failed else "",
         "Trajectories": f"{summary.trajectories:,}",
         "Pairs": f"{summary.pairs:,}",
@@ -62,7 +70,7 @@ def show(summary: "Summary", workspace: str) -> None:
     if call.problems:
         facts["This run"] = (
             f"{terminal.counted(call.problems, 'problem')} in "
-            f"{timedelta(seconds=round(summary.seconds))}, "
+            f"{terminal.span(summary.seconds)}, "
             f"{call.generated_tokens / summary.seconds:,.1f} tokens/s"
         )
     if call.cached_tokens:

@@ -11,6 +11,7 @@ __all__ = [
     "BeamOptions",
     "JobArgument",
     "Overrides",
+    "ProblemsOption",
     "Round",
     "WorkspaceOption",
 ]
@@ -33,6 +34,9 @@ BeamOptions = Annotated[
     typer.Argument(
         metavar="[-- BEAM_OPTIONS]", help="Passed to Beam, such as --runner=DaskRunner."
     ),
+]
+ProblemsOption = Annotated[
+    str | None, typer.Option("--problems", metavar="FILE", help="Import this file first.")
 ]
 Overrides = Annotated[
     list[str] | None,

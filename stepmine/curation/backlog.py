@@ -1,6 +1,7 @@
 """Which problems a run covers, and which of them it still has to do."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import pyarrow as pa
 
@@ -28,6 +29,12 @@ _PLAN = """
 SELECT problem_id, question, answers FROM problems JOIN pending USING (problem_id)
 ORDER BY retry, problem_id
 """
+
+
+def count_problems(workspace: Workspace, spec: RunSpec) -> int:
+    """How many problems a run covers."""
+    with closing(Backlog(workspace, spec, ())) as backlog:
+        return backlog.problems
 
 
 class Backlog:

@@ -8,6 +8,7 @@ from stepmine.jobs.import_problems import import_problems
 from stepmine.jobs.job_file import JobSource, Overrides, load_job
 from stepmine.jobs.runs import advance, run_attempts
 from stepmine.schemas.errors import StepmineError
+from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.launches import Beat, total
 from stepmine.store.manifests import round_run
@@ -55,14 +56,12 @@ def generate(
     StepmineError is raised; on Ctrl-C likewise, with KeyboardInterrupt.
     """
     started = time.monotonic()
-    spec = load_job(job, overrides)
-    if source := problems or spec.problems:
-        import_problems(source, workspace=workspace)
-    store, run = Workspace.open(workspace), round_run(spec.round)
+    spec, store = prepare(job, workspace, problems, overrides)
+    run = round_run(spec.round)
 
     def watch(pending: int, beats: Sequence[Beat]) -> None:
         if on_progress:
-            on_progress(_progress(pending, beats))
+            on_progress(progress_of(pending, beats))
 
     result = advance(store, spec, run, beam_options, watch)
     if result.stopped:
@@ -71,12 +70,22 @@ def generate(
         )
     return Summary(
         round=spec.round,
-        this_call=_progress(result.pending, result.beats),
+        this_call=progress_of(result.pending, result.beats),
         **asdict(tally(store, run_attempts(store, spec.round, run))),
         seconds=time.monotonic() - started,
     )
 
 
-def _progress(problems: int, beats: Sequence[Beat]) -> Progress:
+def prepare(
+    job: JobSource, workspace: Location, problems: Location | None, overrides: Overrides
+) -> tuple[Job, Workspace]:
+    """Validate the job, then import its problems, if it names any."""
+    spec = load_job(job, overrides)
+    if source := problems or spec.problems:
+        import_problems(source, workspace=workspace)
+    return spec, Workspace.open(workspace)
+
+
+def progress_of(problems: int, beats: Sequence[Beat]) -> Progress:
     names = ("done", "failed", "solved", "prompt_tokens", "cached_tokens", "generated_tokens")
     return Progress(problems, **{name: int(total(beats, name)) for name in names})

@@ -118,6 +118,8 @@ def _explain(fault: ErrorDetails) -> str:
             return f"{key}: this key is required."
         case "value_error":
             return f"{key}: {fault['msg'].removeprefix('Value error, ')}."
+        case "none_required":
+            return f"{key}: this version searches without a reward model; set it to null."
         case "model_type":
             return f"{key}: expected keys and values under it."
         case _:

@@ -1,6 +1,5 @@
 """A run's manifest: how its data was made, and so what a resumed run may not change."""
 
-import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,9 +11,6 @@ from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.store.manifests import manifest_path, read_manifest
 from stepmine.store.workspace import Workspace
-
-_SECRET_KEY = re.compile(r"(?:^|[_-])(?:token|key|secret|password)$", re.IGNORECASE)
-_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 _DATA_KEYS = (
     "seed", "reward", "policy.model", "policy.temperature", "policy.top_p",
@@ -34,7 +30,7 @@ def describe(job: Job, run: str, template: str, revision: str | None) -> dict[st
         "grader_version": GRADER_VERSION,
         "model_revision": revision,
         "prompt": template,
-        "job": _without_secrets(job.model_dump(mode="json")),
+        "job": job.model_dump(mode="json", exclude={"problems"}),  # A URI may hold a secret.
     }
 
 
@@ -67,7 +63,7 @@ def claim(workspace: Workspace, manifest: dict[str, Any], *, is_unused: bool) ->
 
 
 def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, section in manifest["job"].items():
         inner = section.items() if isinstance(section, dict) else ()
         flat |= {name: section} | {f"{name}.{key}": value for key, value in inner}
@@ -75,18 +71,3 @@ def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["model_revision"]:  # A server does not tell.
         settings["model revision"] = manifest["model_revision"]
     return settings | {"prompt": manifest["prompt"]}
-
-
-def _without_secrets(value: Any) -> Any:
-    match value:
-        case dict():
-            return {
-                key: "(hidden)" if _SECRET_KEY.search(key) else _without_secrets(inner)
-                for key, inner in value.items()
-            }
-        case list():
-            return [_without_secrets(inner) for inner in value]
-        case str() if "://" in value:
-            return _URL_SECRETS.sub("", value)
-        case _:
-            return value

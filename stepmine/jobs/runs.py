@@ -53,7 +53,7 @@ def advance(
         from stepmine.pipelines.driver import check_runner, drive
 
         check_runner(job, beam_options)
-        launch = Launch.create(workspace, job.round, run)
+        launch = Launch.create(workspace, job.round, run, backlog.problems)
         try:
             manifest.claim(workspace, described, is_unused=is_unused)
             shards = launch.write_plan(backlog.shards())

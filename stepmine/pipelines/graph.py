@@ -3,10 +3,11 @@
 It is linear and has no sink, because the Dask runner mishandles tagged outputs and Parquet I/O.
 """
 
+import os
 from collections.abc import Sequence
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, StandardOptions
 from apache_beam.runners.runner import PipelineState
 
 from stepmine.pipelines.order import WorkOrder
@@ -50,6 +51,11 @@ def pipeline_options(flags: Sequence[str]) -> PipelineOptions:
         raise UsageError(f"Beam cannot load that runner: {error}.{hint}") from error
     if unknown := sorted(everything.keys() - known.keys()):
         raise UsageError(f"Beam's {chosen} has no option --{unknown[0]}.")
+    setup = options.view_as(SetupOptions)
+    if setup.setup_file:
+        if not os.path.isfile(setup.setup_file):
+            raise UsageError(f"There is no --setup_file {setup.setup_file}.")
+        setup.setup_file = os.path.abspath(setup.setup_file)  # Beam fails on a relative one.
     return options
 
 

@@ -12,7 +12,14 @@ from pydantic import (
     model_validator,
 )
 
-Count = Annotated[int, Field(ge=1)]
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected an integer, not true or false")
+    return value
+
+
+Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_boolean)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -91,13 +98,15 @@ class PolicySpec(Spec):
 
 
 class SearchSpec(Spec):
-    strategy: Literal["paper"] = "paper"
+    strategy: Literal["adaptive", "paper"] = "adaptive"
     rollouts: Count = 16
     extra_rollouts: tuple[Count, ...] = ()
-    candidates: int = Field(8, ge=1, le=128)
-    max_depth: int = Field(16, ge=1, le=256)
-    exploration: float = Field(2.0, ge=0, allow_inf_nan=False)
+    candidates: int = Field(default=8, ge=1, le=128)
+    max_depth: int = Field(default=16, ge=1, le=256)
+    exploration: float = Field(default=2.0, ge=0, allow_inf_nan=False)
     answer: Literal["model", "output"] = "model"
+    unsteered_rollouts: Count = 3
+    token_budget: Count = 32768
 
 
 class SandboxSpec(Spec):
@@ -118,7 +127,7 @@ class RunSpec(Spec):
     processes: Count = 1
     problem_sets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     limit: Count | None = None
-    task: int = Field(0, ge=0)
+    task: int = Field(default=0, ge=0)
     tasks: Count = 1
 
     @model_validator(mode="after")

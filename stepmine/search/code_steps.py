@@ -10,14 +10,18 @@ from stepmine.schemas.errors import PromptTooLong
 from stepmine.schemas.job import Job
 from stepmine.schemas.protocols import Policy, Sandbox
 from stepmine.schemas.records import Action, Completion, Execution, Finish, SampleRequest, Status
-from stepmine.search.effects import effect
+from stepmine.search.effects import Footprint, effect, footprint
 from stepmine.search.programs import Programs
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Node, Tree
 
 
 class CodeSteps:
-    """The expander of one tree. It is given the question, and never the gold."""
+    """The expander of one tree. It is given the question, and never the gold.
+
+    A candidate with a sibling's very text is a duplicate. With `merge`, so is one that leaves the
+    same footprint, or gives the same answer.
+    """
 
     def __init__(
         self,
@@ -29,8 +33,12 @@ class CodeSteps:
         template: str,
         policy: Policy,
         sandbox: Sandbox,
+        merge: bool,
     ) -> None:
         self.prompt_tokens = 0
+        self.generated_tokens = 0
+        self._merge = merge
+        self._footprints: dict[Node, Footprint | None] = {}
         self._tree = tree
         self._question = question
         self._seed = seed
@@ -53,15 +61,29 @@ class CodeSteps:
         code = [node for node in nodes if node.status is Status.OK and node.action != Action.ANSWER]
         executions = await self._programs.run(prefix, [code_of(node.text) for node in code])
         for node, execution in zip(code, executions, strict=True):
-            self._record(node, execution, self._programs.result(prefix), path)
+            before = self._programs.result(prefix)
+            self._record(node, execution, before, path)
+            if self._merge and node.status is Status.OK:
+                source = code_of(node.text)
+                self._footprints[node] = footprint("".join(prefix), source, before, execution)
 
         for node in nodes:
             if node.status is Status.OK:
                 self._read_answer(node, parent)
-                if twin := next((kept for kept in parent.children if kept.text == node.text), None):
+                if twin := next((kept for kept in parent.children if self._same(kept, node)), None):
                     node.status, node.duplicate_of = Status.DUPLICATE, twin.node_id
             self._tree.add(parent, node)
         return nodes
+
+    def _same(self, kept: Node, node: Node) -> bool:
+        if kept.text == node.text:
+            return True
+        if not self._merge or kept.action is not node.action:
+            return False
+        if node.action is Action.ANSWER:
+            return kept.answer == node.answer
+        first, second = self._footprints[kept], self._footprints[node]
+        return first is not None and second is not None and first.matches(second)
 
     async def _complete(self, parent: Node, n: int) -> list[Completion]:
         spec = self._job.policy
@@ -82,6 +104,7 @@ class CodeSteps:
                 raise  # The question itself does not fit, which says nothing of any step.
             return [Completion("", Finish.LENGTH)] * n
         self.prompt_tokens += sum(completion.prompt_tokens for completion in completions)
+        self.generated_tokens += sum(completion.generated_tokens for completion in completions)
         return completions
 
     @staticmethod

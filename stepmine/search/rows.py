@@ -6,8 +6,9 @@ from dataclasses import fields
 from typing import Any
 
 from stepmine.schemas.records import Action, Problem, Rows, Status, Verdict
+from stepmine.search.evidence import leaf_counts
 from stepmine.search.flags import flags
-from stepmine.search.pairs import Pair, final_pairs, leaf_counts, mean_q, step_pairs
+from stepmine.search.pairs import Pair, final_pairs, mean_q, step_pairs
 from stepmine.search.tree import Node, Tree
 
 _STORED = [f.name for f in fields(Node) if f.name not in ("children", "sampled", "closed")]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stepmine.schemas.job import Job
 from stepmine.schemas.protocols import Policy, Sandbox
 from stepmine.search import paper
+from stepmine.search.adaptive import Adaptive
 from stepmine.search.code_steps import CodeSteps
 from stepmine.search.judge import Reward
 from stepmine.search.seeds import derive_seed
@@ -20,7 +21,7 @@ class Solver:
 
     async def solve(self, problem_id: str, question: str, reward: Reward) -> tuple[Tree, int]:
         """Search, and return the tree with the number of prompt tokens that it took."""
-        tree = Tree()
+        tree, spec = Tree(), self.job.search
         steps = CodeSteps(
             tree,
             question,
@@ -29,6 +30,11 @@ class Solver:
             template=self.template,
             policy=self.policy,
             sandbox=self.sandbox,
+            merge=spec.strategy == "adaptive",
         )
-        await paper.search(tree, steps, reward, self.job.search)
+        match spec.strategy:
+            case "paper":
+                await paper.search(tree, steps, reward, spec)
+            case "adaptive":
+                await Adaptive(tree, steps, reward, spec).search()
         return tree, steps.prompt_tokens

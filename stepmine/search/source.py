@@ -1,10 +1,12 @@
 """What can be told about a step's Python by parsing it. Nothing here runs it."""
 
 import ast
+import re
 import warnings
 from functools import lru_cache
 
 _FILENAME = "<model step>"
+_FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
 
 # Parsing warns of bad escapes in the model's strings, which are no concern of the job's user.
 warnings.filterwarnings("ignore", module=_FILENAME)
@@ -17,6 +19,17 @@ def parse(code: str) -> ast.Module | None:
         return None
 
 
+def comments(code: str) -> list[tuple[int, str]]:
+    """Each comment with its line number. A `#` inside a string is taken for one too."""
+    lines = enumerate(code.splitlines(), start=1)
+    return [(number, line.partition("#")[2].strip()) for number, line in lines if "#" in line]
+
+
+def figures(text: str) -> set[str]:
+    """The numbers that a text mentions, but for a step's own number and digits in names."""
+    return set(_FIGURE.findall(text))
+
+
 @lru_cache(maxsize=4096)
 def syntax(code: str) -> str:
     """The code without comments or layout; empty if it is only comments."""
@@ -25,3 +38,11 @@ def syntax(code: str) -> str:
         return code if module is None else "\n".join(map(ast.dump, module.body))
     except (RecursionError, ValueError):
         return code
+
+
+def computes(code: str) -> bool:
+    """Whether the code works something out, and does not merely name given values."""
+    module = parse(code)
+    return module is not None and any(
+        isinstance(node, ast.BinOp | ast.AugAssign | ast.Call) for node in ast.walk(module)
+    )

@@ -87,6 +87,16 @@ class Tree:
             parent.children.append(node)
         return node
 
+    def twins(self, node: Node) -> list[Node]:
+        """The duplicates that a node stands for."""
+        return [other for other in self.nodes if other.duplicate_of == node.node_id]
+
+    def reinstate(self, duplicate: Node) -> None:
+        """Make a duplicate a child in its own right."""
+        assert duplicate.parent_id is not None
+        duplicate.status, duplicate.duplicate_of = Status.OK, None
+        self.nodes[duplicate.parent_id].children.append(duplicate)
+
     def lineage(self, node: Node) -> Iterator[Node]:
         """The node, then each of its ancestors up to the root."""
         yield node

@@ -9,8 +9,8 @@ from stepmine.store.attempts import Attempt, read_attempts, record_path
 from stepmine.store.workspace import Workspace
 
 REPAIR_HINT = (
-    "Restore it from a copy, or run `stepmine repair`, which sets damaged results aside so that "
-    "`stepmine generate` makes them again."
+    "Restore it from a copy, or run `stepmine repair`, which rebuilds what it can and leaves the "
+    "rest for `stepmine generate` to make again."
 )
 
 

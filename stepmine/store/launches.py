@@ -46,9 +46,10 @@ class Launch:
     name: str
 
     @classmethod
-    def create(cls, workspace: Workspace, round: int, run: str) -> Self:
+    def create(cls, workspace: Workspace, round: int, run: str, problems: int) -> Self:
         launch = cls(workspace, unique_name())
-        owner = {"round": round, "run": run, "host": _host(), "pid": os.getpid()}
+        owner = {"round": round, "run": run, "problems": problems}
+        owner |= {"host": _host(), "pid": os.getpid()}
         workspace.write_json(launch._path("launch.json"), owner)
         return launch
 
@@ -66,6 +67,11 @@ class Launch:
     def run(self) -> tuple[int, str] | None:
         """The round and the run's name."""
         return (self._owner["round"], self._owner["run"]) if self._owner else None
+
+    @property
+    def problems(self) -> int:
+        """How many its run covers, done ones included."""
+        return int(self._owner["problems"])
 
     def write_plan(self, shards: Iterable[pa.RecordBatch]) -> int:
         """Store the problems to do, and return the number of shards."""

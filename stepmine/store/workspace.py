@@ -159,9 +159,18 @@ class Workspace:
         except (FileExistsError, StepmineError):
             raise
         except Exception as error:
+            if _lost_a_race(error):
+                raise FileExistsError(self.uri(path)) from error
             # Each object store's client has exceptions of its own, with no common base.
             foreign = type(error).__module__.partition(".")[0] not in ("builtins", "stepmine")
             if not (foreign or isinstance(error, OSError)):
                 raise
             cause = getattr(error, "strerror", None) or error
             raise StorageError(f"Cannot {verb} {self.uri(path)}: {cause}") from error
+
+
+def _lost_a_race(error: Exception) -> bool:
+    """Whether S3 refused a conditional write. For a small file, s3fs raises a plain OSError."""
+    response = getattr(error.__cause__, "response", None)
+    code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+    return code in ("PreconditionFailed", "ConditionalRequestConflict")

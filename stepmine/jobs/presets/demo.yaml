@@ -9,8 +9,8 @@ policy:
   temperature: 0.7
   max_step_tokens: 80
 search:
-  rollouts: 4
-  candidates: 3
+  rollouts: 6
+  candidates: 4
   max_depth: 6
 sandbox:
   backend: process

@@ -1,0 +1,114 @@
+"""What a tree shows about its steps, beyond their Q-values.
+
+Rewards alone mislead in two ways. A right step is blamed for an error after it, and a wrong step is
+credited when a second error cancels it. The values that the steps computed expose much of both.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cached_property
+
+from stepmine.prompts.steps import code_of
+from stepmine.schemas.records import Action, Verdict
+from stepmine.search.source import computes, figures, syntax
+from stepmine.search.tree import Node, Tree
+
+_QUORUM = 3
+"""The fewest siblings with a result that can outvote a step."""
+
+
+class Contrast(StrEnum):
+    """Whether a pair's sides really differ. All but SUBSTANCE are reasons to doubt its label."""
+
+    SUBSTANCE = "substance"
+    WORDING = "wording"  # The same code; or no code, and the same figures in the comments.
+    SAME_EFFECT = "same_effect"  # Other code, which made the same values and output.
+    ALSO_CORRECT = "also_correct"  # The rejected step, or the next, retraces a correct one.
+    FLUKE = "fluke"  # Each correct trajectory through the chosen step has an outvoted step.
+
+
+def leaf_counts(tree: Tree, leaves: Iterable[Node]) -> Counter[Node]:
+    """How many of the leaves lie at or below each node."""
+    return Counter(node for leaf in leaves for node in tree.lineage(leaf))
+
+
+def undisputed(tree: Tree, verdict: Verdict) -> list[Node]:
+    return [leaf for leaf in tree.leaves(verdict) if not leaf.disputed]
+
+
+class Evidence:
+    """Holds for the tree as it is now; make another when the tree has grown."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.correct_leaves = undisputed(tree, Verdict.CORRECT)
+        self.correct = leaf_counts(tree, self.correct_leaves)
+
+    @cached_property
+    def reliable(self) -> Counter[Node]:
+        """Like `correct`, but counting only trajectories with no outvoted step."""
+        leaves = (
+            leaf
+            for leaf in self.correct_leaves
+            if not any(map(self.is_outvoted, self._tree.path(leaf)))
+        )
+        return leaf_counts(self._tree, leaves)
+
+    def is_lone(self, step: Node) -> bool:
+        """Whether no sibling came to the step's result, be it at once or in two steps."""
+        if step.action is not Action.STEP or not step.effect:
+            return False
+        siblings = [other for other in self._candidates[step.parent_id] if other is not step]
+        nephews = [child for other in siblings for child in self._candidates[other.node_id]]
+        return not any(step.effect[-1] in (other.effect or ()) for other in siblings + nephews)
+
+    def is_outvoted(self, step: Node) -> bool:
+        """Whether a step is lone and the only way on that worked, while siblings agree on another."""
+        siblings = [other for other in self._candidates[step.parent_id] if other is not step]
+        results = [other.effect[-1] for other in siblings if other.effect]
+        return (
+            len(results) >= _QUORUM
+            and len(set(results)) < len(results)
+            and not any(self.correct[other] for other in siblings)
+            and self.is_lone(step)
+        )
+
+    def contrast(self, chosen: Node, rejected: Node) -> Contrast:
+        """Judge a pair of sibling steps."""
+        likeness = self.likeness(chosen, rejected)
+        if likeness is Contrast.SUBSTANCE and not self.reliable[chosen]:
+            return Contrast.FLUKE
+        return likeness
+
+    def likeness(self, chosen: Node, rejected: Node) -> Contrast:
+        """Why `rejected` may be as good as its sibling, or SUBSTANCE."""
+        if Action.ANSWER in (chosen.action, rejected.action):
+            return Contrast.SUBSTANCE
+        first, second = code_of(chosen.text), code_of(rejected.text)
+        if syntax(first) == syntax(second) and chosen.action is rejected.action:
+            if syntax(first) or figures(first) == figures(second):
+                return Contrast.WORDING
+        elif rejected.effect is not None and rejected.effect == chosen.effect:
+            return Contrast.SAME_EFFECT
+        if self._retraces(rejected) or any(
+            self._retraces(child) and computes(code_of(child.text)) for child in rejected.children
+        ):
+            return Contrast.ALSO_CORRECT
+        return Contrast.SUBSTANCE
+
+    def _retraces(self, step: Node) -> bool:
+        """Whether a step made something, and only values that correct trajectories made too."""
+        return bool(step.effect) and self._sound.issuperset(step.effect or ())
+
+    @cached_property
+    def _sound(self) -> set[str]:
+        return {digest for step in self.correct for digest in step.effect or ()}
+
+    @cached_property
+    def _candidates(self) -> dict[int | None, list[Node]]:
+        """Each node's candidates, duplicates included."""
+        candidates = defaultdict(list)
+        for node in self._tree.nodes:
+            candidates[node.parent_id].append(node)
+        return candidates

@@ -1,0 +1,116 @@
+"""Descents that sample a candidate only when they want one."""
+
+import random
+from collections import Counter
+from typing import Protocol
+
+from stepmine.schemas.job import SearchSpec
+from stepmine.schemas.records import Action, Status, Verdict
+from stepmine.search.tree import Node, Tree
+
+
+class Sampler(Protocol):
+    generated_tokens: int
+
+    async def sample(self, parent: Node, n: int) -> list[Node]:
+        """Add `n` candidates to the tree and return them; none at the depth limit."""
+
+
+class OutOfTokens(Exception):
+    """The problem's token budget is spent. A rollout that it cuts short earns no reward."""
+
+
+class Walker:
+    def __init__(self, tree: Tree, sampler: Sampler, spec: SearchSpec) -> None:
+        self._tree = tree
+        self._sampler = sampler
+        self._spec = spec
+        self._width = spec.candidates
+        """The most candidates that one node may have."""
+        self._votes: Counter[Node] = Counter()
+        """How many samples each kept step stands for."""
+        self._spent: set[Node] = set()
+        """Steps under which a steered descent can find nothing new."""
+
+    def can_draw(self, node: Node) -> bool:
+        return node.sampled < self._width and node.depth < self._spec.max_depth
+
+    def widen(self, most: int) -> bool:
+        """Allow every node more candidates, up to `most` in all. False if it has that already."""
+        if self._width >= most:
+            return False
+        self._width = min(most, self._width + self._spec.candidates)
+        self._spent.clear()
+        return True
+
+    async def draw(self, parent: Node) -> Node | None:
+        """Sample one candidate. Returns the child that it is or repeats; None if it was dropped."""
+        if self._sampler.generated_tokens >= self._spec.token_budget:
+            raise OutOfTokens
+        (node,) = await self._sampler.sample(parent, 1)
+        if node.duplicate_of is not None:
+            node = self._tree.nodes[node.duplicate_of]
+        if node.status is not Status.OK:
+            return None
+        self._votes[node] += 1
+        return node
+
+    async def unsteered(self) -> Node:
+        """Follow the policy from the root, blind to all rewards: one fresh step at each node.
+
+        Where a node has had all its candidates, one of them is drawn again by lot.
+        """
+        node = self._tree.root
+        while not node.terminal:
+            child = None
+            while child is None and self.can_draw(node):
+                child = await self.draw(node)
+            if not node.children:
+                break
+            lot = random.Random(f"{self._tree.rollouts} {self._tree.text(node)}")
+            node = child or lot.choices(node.children, [self._votes[c] for c in node.children])[0]
+        return node
+
+    async def steered(self, start: Node) -> Node | None:
+        """Go from `start` to an answer or dead end that no rollout has reached; None if none is left.
+
+        Each node on the way gets one more candidate. The step taken is the one that the policy has
+        proposed most often for each visit it has had, so likely steps are tried first.
+        """
+        node = start
+        while True:
+            if not node.terminal and self.wants_candidate(node):
+                await self.draw(node)
+            if options := [child for child in node.children if not self._is_spent(child)]:
+                node = max(options, key=lambda child: self._votes[child] / (1 + child.visits))
+            elif not node.terminal and self.wants_candidate(node):
+                continue
+            elif not node.children and not node.rollouts_ended:
+                return node
+            else:
+                self._spent.add(node)
+                if node is start or node.parent_id is None:
+                    return None
+                node = self._tree.nodes[node.parent_id]
+
+    def _is_spent(self, node: Node) -> bool:
+        return node in self._spent or (node.terminal and node.rollouts_ended > 0)
+
+    def wants_candidate(self, node: Node) -> bool:
+        return self.can_draw(node) and not self._is_formality(node)
+
+    def _is_formality(self, node: Node) -> bool:
+        """Whether the policy has shown that all it does here is box a result, or print one.
+
+        Sampling again would only reword that. Printing too early is a common error, so a print
+        must have been proposed twice, and is doubted again once the tree has been widened.
+        """
+        if len(node.children) != 1:
+            return False
+        (step,) = node.children
+        if step.action is Action.ANSWER:
+            # Another answer can help only if this one is at odds with output that may be right.
+            hopeless = step.printed_verdict in (Verdict.WRONG, Verdict.NO_ANSWER)
+            return hopeless or step.printed_agrees is not False
+        only_prints = step.action is Action.RUN and step.stdout and len(step.effect or ()) == 1
+        return bool(only_prints) and self._votes[step] >= 2 and self._width == self._spec.candidates
