@@ -1,7 +1,8 @@
 """Real workspaces, made through the whole pipeline with the simulated policy."""
 
-import stepmine
-from benchmarks.simulation.world import write_problems
+from benchmarks.rig import import_simulated
+
+__all__ = ["import_simulated", "simulated_job"]
 
 
 def simulated_job(server, **sections):
@@ -10,11 +11,3 @@ def simulated_job(server, **sections):
     for name, value in sections.items():
         job[name] = job.get(name, {}) | value if isinstance(value, dict) else value
     return job
-
-
-def import_simulated(folder, count, seed=0):
-    """Import simulated problems into the workspace `folder / "workspace"`, and return its path."""
-    workspace = folder / "workspace"
-    problems = write_problems(folder / f"puzzles-{seed}.jsonl", count, seed)
-    stepmine.import_problems(problems, workspace=workspace)
-    return workspace

@@ -1,0 +1,92 @@
+"""What can be checked of Flink and Dataflow without either."""
+
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import apache_beam as beam
+import pytest
+from apache_beam.internal import pickler
+from apache_beam.runners.portability.stager import Stager
+
+from stepmine import UsageError, load_job
+from stepmine.pipelines.graph import MineShard, build_pipeline, pipeline_options
+from stepmine.pipelines.order import WorkOrder
+
+ROOT = Path(__file__).parents[2]
+DOCKERFILE = (ROOT / "deploy/worker.Dockerfile").read_text()
+ORDER = WorkOrder("s3://bucket/math", "launch", "round-1", load_job("round1"), "{question}")
+
+
+def test_flink_options_pass_through_and_the_graph_becomes_a_portable_job():
+    options = pipeline_options(
+        ["--runner=FlinkRunner", "--parallelism=8", "--environment_config=stepmine-worker"]
+    )
+    assert options.get_all_options()["parallelism"] == 8
+    proto = build_pipeline(ORDER, range(5), options).to_runner_api()
+    transforms = proto.components.transforms.values()
+    (mine,) = [each for each in transforms if each.unique_name == "Mine"]
+    assert mine.spec.urn == "beam:transform:pardo:v1"
+
+
+def test_dataflow_options_pass_through():
+    flags = ["--runner=DataflowRunner", "--num_workers=8", "--sdk_container_image=stepmine-worker"]
+    assert pipeline_options(flags).get_all_options()["sdk_container_image"] == "stepmine-worker"
+
+
+def test_the_dofn_survives_beams_pickler():
+    assert pickler.loads(pickler.dumps(MineShard(ORDER)))._order == ORDER
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--runner=SteamRunner", "cannot load that runner"),
+        ("--no_such_thing=1", "no option --"),
+        ("--setup_file=nosuch.py", "no --setup_file"),
+    ],
+)
+def test_a_bad_option_is_refused(flag, message):
+    with pytest.raises(UsageError, match=message):
+        pipeline_options([flag])
+
+
+def test_what_the_worker_image_copies_stages_as_a_whole_package(tmp_path, monkeypatch):
+    for line in re.findall(r"^COPY (.*) \S+$", DOCKERFILE, re.MULTILINE):
+        for name in line.split():
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(
+                ROOT / name, tmp_path / name
+            )
+    monkeypatch.chdir(tmp_path)
+    options = pipeline_options(["--setup_file=setup.py", "--sdk_location=container"])
+    (tmp_path / "staged").mkdir()
+    Stager.create_job_resources(
+        options, str(tmp_path / "staged"), log_submission_env_dependencies=False
+    )
+
+    (sdist,) = (tmp_path / "staged").glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        staged = {name.partition("/")[2] for name in archive.getnames()}
+    files = (path for path in Path("stepmine").rglob("*") if path.is_file())
+    assert {str(path) for path in files if path.suffix != ".pyc"} - staged == set()
+
+
+def test_the_worker_image_has_the_pinned_beam():
+    assert f"_sdk:{beam.__version__}\n" in DOCKERFILE
+
+
+def test_the_slurm_script_runs_its_own_share(tmp_path):
+    for name, body in {"vllm": "", "curl": "", "stepmine": 'printf "%s\\n" "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "3", "SLURM_ARRAY_TASK_COUNT": "8"}
+    arguments = subprocess.check_output(
+        [shutil.which("bash"), ROOT / "deploy/round.sbatch", "round2", "my runs", "my/model"],
+        env=slurm | {"PATH": str(tmp_path)},
+        text=True,
+    ).splitlines()
+    assert arguments[:4] == ["generate", "round2", "--workspace", "my runs"]
+    job = load_job("round2", arguments[5::2])
+    assert (job.run.task, job.run.tasks, job.policy.model) == (3, 8, "my/model")

@@ -1,0 +1,160 @@
+"""The commit protocol: what views show, and what a sweep leaves."""
+
+import random
+from collections import Counter
+
+import duckdb
+import pytest
+
+from stepmine.curation.views import open_tables
+from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.records import Problem
+from stepmine.search.rows import done_rows, failed_rows
+from stepmine.search.tree import Tree
+from stepmine.store.attempts import commit, concatenate, read_attempts, record_path, to_tables
+from stepmine.store.sweep import sweep
+from stepmine.store.tally import tally
+from stepmine.store.workspace import Workspace
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Workspace.open(tmp_path / "it's [a] round=9", create=True)
+
+
+def put(store, ids, mark=0, *, failed=False, run="round-1", **options):
+    """Commit an outcome for each letter of `ids`; `mark` goes in `prompt_tokens`."""
+    problems = [Problem(letter, "", ()) for letter in ids]
+    rows = [
+        failed_rows(run, each, "broke") if failed else done_rows(run, each, Tree(), mark)
+        for each in problems
+    ]
+    return commit(store, 1, concatenate(map(to_tables, rows)), **options)
+
+
+def shown(store):
+    connection = open_tables(store)
+    outcomes = connection.sql(
+        "SELECT problem_id, prompt_tokens FROM outcomes ORDER BY 1"
+    ).fetchall()
+    roots = connection.sql("SELECT problem_id FROM nodes ORDER BY 1").fetchall()
+    assert roots == [(problem,) for problem, mark in outcomes if mark is not None]
+    return outcomes
+
+
+def globbed(store, monkeypatch):
+    monkeypatch.chdir(store.root)
+    query = "SELECT problem_id, prompt_tokens FROM 'outcomes/*/*.parquet' ORDER BY 1"
+    return duckdb.connect().sql(query).fetchall()
+
+
+def die_at(monkeypatch, operation):
+    """Let the process die at its n-th write or delete. A write is left cut short."""
+    count = iter(range(10**6))
+    writer, delete = Workspace.writer, Workspace.delete
+
+    def dying_writer(self, path):
+        if next(count) == operation:
+            with writer(self, path) as file:
+                file.write(b'{"na')
+            raise Killed
+        return writer(self, path)
+
+    def dying_delete(self, paths):
+        for path in paths:
+            if next(count) == operation:
+                raise Killed
+            delete(self, [path])
+
+    monkeypatch.setattr(Workspace, "writer", dying_writer)
+    monkeypatch.setattr(Workspace, "delete", dying_delete)
+    monkeypatch.setattr("stepmine.store.sweep._RECORD_WRITE_SECONDS", 0)
+
+
+def test_newest_regrade_then_done_then_first(store, monkeypatch):
+    put(store, "abe", failed=True)
+    put(store, "abc", 1)
+    put(store, "bcd", 2)
+    put(store, "cd", 4, regrade="2")
+    put(store, "d", 3, regrade="1")
+    expected = [("a", 1), ("b", 1), ("c", 4), ("d", 4), ("e", None)]
+    assert shown(store) == expected
+    counts = tally(store, read_attempts(store))
+    assert (counts.done, counts.failed, counts.prompt_tokens) == (4, 1, 10)
+    sweep(store, 1)
+    assert shown(store) == globbed(store, monkeypatch) == expected
+
+
+def test_runs_do_not_supersede_each_other(store):
+    put(store, "a", 1)
+    put(store, "a", 2, run="pilot")
+    sweep(store, 1)
+    assert sorted(shown(store)) == [("a", 1), ("a", 2)]
+
+
+@pytest.mark.parametrize("operation", range(5))
+def test_a_commit_that_dies_shows_nothing_and_is_swept(store, monkeypatch, operation):
+    put(store, "a", 1)
+    die_at(monkeypatch, operation)
+    with pytest.raises(Killed):
+        put(store, "bc", 2)
+    assert shown(store) == [("a", 1)]
+    sweep(store, 1)
+    assert globbed(store, monkeypatch) == [("a", 1)]
+
+
+@pytest.mark.parametrize("operation", range(10))
+def test_a_sweep_that_dies_changes_no_row(store, monkeypatch, operation):
+    put(store, "ab", 1)
+    put(store, "bc", 2)
+    put(store, "c", 3)
+    expected = [("a", 1), ("b", 1), ("c", 2)]
+    die_at(monkeypatch, operation)
+    with pytest.raises(Killed):
+        sweep(store, 1)
+    assert shown(store) == expected
+    sweep(store, 1)
+    assert shown(store) == globbed(store, monkeypatch) == expected
+
+
+def test_a_writer_whose_files_were_swept_writes_them_again(store, monkeypatch):
+    write_json, swept = Workspace.write_json, []
+
+    def sweep_first(self, path, value):
+        if not swept:
+            swept.append(path)
+            sweep(store, 1)
+        write_json(self, path, value)
+
+    monkeypatch.setattr(Workspace, "write_json", sweep_first)
+    attempt = put(store, "a", 1)
+    assert record_path(1, attempt.name) != swept[0]
+    assert shown(store) == globbed(store, monkeypatch) == [("a", 1)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sweeping_never_changes_the_views(store, monkeypatch, seed):
+    rng = random.Random(seed)
+    for mark in range(8):
+        put(store, rng.sample("abcdefgh", 3), mark, failed=rng.random() < 0.3)
+    before = shown(store)
+    assert max(Counter(problem for problem, _ in before).values()) == 1
+    sweep(store, 1)
+    assert shown(store) == globbed(store, monkeypatch) == before
+
+
+def test_a_missing_file_is_named(store):
+    path = put(store, "a").path("nodes")
+    store.delete([path])
+    with pytest.raises(StorageError, match=rf"{path} is missing.*stepmine repair"):
+        open_tables(store)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "stepmine.json").write_text('{"format": 99}')
+    with pytest.raises(UsageError, match=r"format 99.*Upgrade"):
+        Workspace.open(tmp_path)
