@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STEPMINE := $(BIN)/stepmine
+DEMO := --workspace runs/demo
+
+.PHONY: demo test lint bench bench-real clean
+
+demo: .venv/has-torch
+	$(STEPMINE) generate demo $(DEMO)
+	@printf '\nA solved trajectory, with the Q-value of each step:\n'
+	@$(STEPMINE) sql $(DEMO) --file examples/trajectory.sql
+	@printf '\nA preference pair:\n'
+	@$(STEPMINE) sql $(DEMO) --file examples/pair.sql
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The search benchmarks on the simulated policy. docs/benchmarks.md lists the others.
+bench: .venv/has-dev
+	$(BIN)/python -m benchmarks.search_yield
+	$(BIN)/python -m benchmarks.engine_load
+	$(BIN)/python -m benchmarks.torch_backend
+
+# make bench-real PROBLEMS=mawps.jsonl
+bench-real: .venv/has-dev
+	$(BIN)/python -m benchmarks.real_model $(PROBLEMS)
+
+clean:
+	rm -rf .venv runs/demo build dist *.egg-info
+
+.venv/has-%: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepmine needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,102 @@
+"""How busy a simulated engine's decode slots stay, from the first request to the last.
+
+Beside the pipeline runs a lock-step loop over the same problems, with the same search: it takes one
+shard at a time, and sends the requests of all its trees together once the last of them is ready.
+"""
+
+import argparse
+import asyncio
+import tempfile
+from pathlib import Path
+
+import stepmine
+from benchmarks.rig import import_simulated, print_table
+from benchmarks.simulation.server import serving
+from stepmine.grading import open_grader
+from stepmine.models import open_policy
+from stepmine.prompts.templates import TUNED
+from stepmine.sandbox import open_sandbox
+from stepmine.schemas.job import Job
+from stepmine.search.judge import gold_reward
+from stepmine.search.solve import Solver
+
+
+class LockStep:
+    """A policy that serves one batch at a time, like a loop around an engine's `generate`."""
+
+    def __init__(self, policy, trees: int) -> None:
+        self._policy = policy
+        self._trees = trees
+        self._batch = []
+        self._serving = None
+
+    async def sample(self, request):
+        reply = asyncio.get_running_loop().create_future()
+        self._batch.append((request, reply))
+        self._send_if_ready()
+        return await reply
+
+    def leave(self) -> None:
+        self._trees -= 1
+        self._send_if_ready()
+
+    def _send_if_ready(self) -> None:
+        if self._batch and len(self._batch) == self._trees:
+            batch, self._batch = self._batch, []
+            self._serving = asyncio.create_task(self._serve(batch))
+
+    async def _serve(self, batch) -> None:
+        results = await asyncio.gather(*(self._policy.sample(request) for request, _ in batch))
+        for (_, reply), result in zip(batch, results, strict=True):
+            reply.set_result(result)
+
+
+async def lock_step(job: Job, workspace: Path) -> None:
+    problems = stepmine.sql("FROM problems ORDER BY problem_id", workspace=workspace).to_pylist()
+    async with (
+        open_policy(job.policy) as policy,
+        open_sandbox(job.sandbox) as sandbox,
+        open_grader() as grader,
+    ):
+
+        async def solve(batcher: LockStep, row: dict) -> None:
+            reward = gold_reward(grader, row["answers"])
+            await Solver(job, TUNED, batcher, sandbox).solve(
+                row["problem_id"], row["question"], reward
+            )
+            batcher.leave()
+
+        for start in range(0, len(problems), job.run.shard_size):
+            shard = problems[start : start + job.run.shard_size]
+            batcher = LockStep(policy, len(shard))
+            await asyncio.gather(*(solve(batcher, row) for row in shard))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shards", type=int, default=8)
+    parser.add_argument("--shard-size", type=int, default=48)
+    parser.add_argument("--slots", type=int, default=12)
+    parser.add_argument("--token-seconds", type=float, default=0.002)
+    args = parser.parse_args()
+
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = import_simulated(Path(scratch), args.shards * args.shard_size, seed=2026)
+        loops = {
+            "stepmine": lambda job: stepmine.generate(job, workspace=workspace),
+            "lock step": lambda job: asyncio.run(lock_step(job, workspace)),
+        }
+        for name, loop in loops.items():
+            with serving(slots=args.slots, token_seconds=args.token_seconds) as server:
+                run = {"shard_size": args.shard_size, "concurrency": args.shard_size}
+                loop(stepmine.load_job({"policy": server.policy, "run": run}))
+                stats = server.stats()
+            rows.append(
+                [name, f"{stats['tokens']:,}", f"{stats['seconds']:.0f}", f"{stats['busy']:.1%}"]
+            )
+    print_table(["Loop", "Tokens", "Seconds", "Slots busy"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Generated tokens per truthful pair, on the simulated policy, and the CPU time that it takes.
+
+`paper` and `adaptive` each run as a whole job against the simulated server. Then the ideas behind
+`adaptive` are added one at a time, on a part of the same problems.
+"""
+
+import argparse
+import asyncio
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import stepmine
+from benchmarks.ablations import STAGES, mine
+from benchmarks.rig import import_simulated, print_table
+from benchmarks.simulation.server import serving
+from benchmarks.simulation.world import is_truthful
+
+SEARCH = {"rollouts": 16, "candidates": 8}
+TUNING_SEED = 1
+"""The only problems that the search was tuned on."""
+
+_STEP_PAIRS = "SELECT problem_id, question, prefix, chosen, rejected FROM {} AND kind = 'step'"
+_PPM = "ppm WHERE true"
+_BY_Q_ALONE = (
+    "pairs JOIN problems USING (problem_id) "
+    "WHERE chosen_q - rejected_q >= 0.5 AND rejected_correct_leaves = 0"
+)
+
+
+@dataclass(frozen=True)
+class Yield:
+    problems: int
+    tokens: int
+    solved: int
+    pairs: int
+    truthful: int
+    errors: int
+    """Distinct wrong steps among the truthful pairs."""
+    covered: int
+    """Problems with a truthful pair."""
+
+    def row(self, name: str) -> list[str]:
+        return [
+            name,
+            f"{self.tokens / self.problems:,.0f}",
+            f"{self.solved:,}",
+            f"{self.truthful:,} of {self.pairs:,} ({self.truthful / self.pairs:.1%})",
+            f"{self.errors:,}",
+            f"{self.covered:,}",
+            f"{self.tokens / self.truthful:,.0f}",
+        ]
+
+
+HEADER = [
+    "Search", "Tokens a problem", "Solved", "Truthful pairs", "Wrong steps in them",
+    "Problems with one", "Tokens a truthful pair",
+]  # fmt: skip
+
+
+def measure(workspace: Path, pairs: str = _PPM, first: int | None = None) -> Yield:
+    """Score a workspace, or its `first` problems in the order of their file."""
+    part = f"problem_id IN (SELECT problem_id FROM problems ORDER BY row LIMIT {first or 10**9})"
+    with stepmine.connect(workspace=workspace) as connection:
+        problems, tokens, solved = connection.sql(
+            "SELECT count(*), sum(generated_tokens), count_if(correct_leaves > 0) "
+            f"FROM outcomes WHERE status = 'done' AND {part}"
+        ).fetchone()
+        rows = connection.sql(f"{_STEP_PAIRS.format(pairs)} AND {part}").fetchall()
+    truthful = [row for row in rows if is_truthful(*row[1:])]
+    errors = {(problem, prefix, rejected) for problem, _, prefix, _, rejected in truthful}
+    covered = {row[0] for row in truthful}
+    return Yield(problems, tokens, solved, len(rows), len(truthful), len(errors), len(covered))
+
+
+def cpu_seconds() -> float:
+    """Of this process, and of all its descendants that have ended."""
+    import resource
+
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def plot(yields: dict[str, Yield], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, (cost, truth) = plt.subplots(1, 2, figsize=(10, 3), sharey=True, width_ratios=[2, 1])
+    colours = ["#8a94a3"] + ["#8fb4dc"] * (len(yields) - 2) + ["#1f62a8"]
+    panels = (
+        (cost, "Generated tokens per truthful pair", "{:,.0f}", lambda y: y.tokens / y.truthful),
+        (truth, "Truthful share of ppm step pairs", "{:.0%}", lambda y: y.truthful / y.pairs),
+    )
+    for axes, title, form, value in panels:
+        bars = axes.barh(list(yields), [value(each) for each in yields.values()], color=colours)
+        axes.bar_label(bars, fmt=form, padding=3)
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.set_xticks([])
+        axes.margins(x=0.15)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    cost.invert_yaxis()
+    problems = next(iter(yields.values())).problems
+    figure.supxlabel(f"Simulated policy, {problems:,} problems", fontsize=9, color="#555555")
+    figure.tight_layout()
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--problems", type=int, default=1000)
+    parser.add_argument("--ablation-problems", type=int, default=250)
+    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--plot", type=Path, default=Path("docs/search-yield.png"))
+    args = parser.parse_args()
+    if args.seed == TUNING_SEED:
+        parser.error("the search was tuned on that seed; report on another")
+
+    with tempfile.TemporaryDirectory() as scratch, serving() as server:
+        workspaces, cpu = {}, {}
+        for strategy in ("adaptive", "paper"):
+            workspace = import_simulated(Path(scratch, strategy), args.problems, args.seed)
+            job = {"policy": server.policy, "search": SEARCH | {"strategy": strategy}}
+            before = cpu_seconds()
+            stepmine.generate(job | {"seed": args.seed}, workspace=workspace)
+            workspaces[strategy], cpu[strategy] = workspace, cpu_seconds() - before
+        print_table(
+            HEADER,
+            [
+                measure(workspaces["paper"], _BY_Q_ALONE).row("paper, `contrast` ignored"),
+                measure(workspaces["paper"]).row("paper"),
+                measure(workspaces["adaptive"]).row("adaptive"),
+            ],
+        )
+        print_table(
+            ["Search", "CPU-seconds a problem: worker, sandbox and grader"],
+            [[strategy, f"{seconds / args.problems:.3f}"] for strategy, seconds in cpu.items()],
+        )
+
+        part = min(args.problems, args.ablation_problems)
+        yields = {"paper": measure(workspaces["paper"], first=part)}
+        for index, (name, stage) in enumerate(STAGES.items()):
+            workspace = import_simulated(Path(scratch, f"stage-{index}"), part, args.seed)
+            spec = stepmine.load_job({"policy": server.policy, "search": SEARCH, "seed": args.seed})
+            asyncio.run(mine(workspace, spec, stage))
+            yields[name] = measure(workspace)
+        yields["+ branch and confirm (adaptive)"] = measure(workspaces["adaptive"], first=part)
+    print_table(HEADER, [each.row(name) for name, each in yields.items()])
+    plot(yields, args.plot)
+
+
+if __name__ == "__main__":
+    main()
