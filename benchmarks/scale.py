@@ -47,7 +47,7 @@ def on_dask(scratch: Path, sizes: list[int]) -> None:
 
             def sample(_: object) -> None:
                 nonlocal peak
-                peak = max(peak, *map(resident_mb, cluster.workers()))  # noqa: B023
+                peak = max(peak, *map(resident_mb, cluster.workers()))
 
             summary = stepmine.generate(
                 job, workspace=workspace, beam_options=cluster.flags, on_progress=sample

@@ -10,17 +10,20 @@ import typer
 
 from stepmine.cli import (
     doctor,
+    estimate,
     export,
     generate,
     grade,
     import_problems,
     import_rstar,
     recipes,
+    regrade,
+    repair,
     report,
     sql,
+    status,
     terminal,
 )
-from stepmine.cli import estimate, regrade, repair, status
 from stepmine.schemas.errors import StepmineError, UsageError
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
@@ -55,7 +58,7 @@ def main() -> None:
     except SystemExit as end:
         if end.code != _INTERRUPTED:
             raise
-        terminal.fail("Interrupted. What was committed is kept; run the command again to go on.")
+        terminal.fail("Interrupted. Nothing finished is lost; run the same command to go on.")
         sys.exit(1)
     except StepmineError as error:
         terminal.fail(str(error))

@@ -79,7 +79,7 @@ class Adaptive:
             patience -= 1
 
     async def diversify(self) -> None:
-        """Make sure of a second correct trajectory, which parts from the first as early as it can."""
+        """Make sure of a second correct trajectory, parting from the first as early as it can."""
         while len(self._evidence.correct_leaves) < KEEP and self._rollouts_left():
             steps = (step for fork in self._forks() for step in self._alternatives(fork))
             if (step := next(steps, None)) is None:

@@ -64,7 +64,7 @@ class Evidence:
         return not any(step.effect[-1] in (other.effect or ()) for other in siblings + nephews)
 
     def is_outvoted(self, step: Node) -> bool:
-        """Whether a step is lone and the only way on that worked, while siblings agree on another."""
+        """Whether a step is lone and alone succeeded, while siblings agree on another result."""
         siblings = [other for other in self._candidates[step.parent_id] if other is not step]
         results = [other.effect[-1] for other in siblings if other.effect]
         return (

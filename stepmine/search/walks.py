@@ -72,7 +72,7 @@ class Walker:
         return node
 
     async def steered(self, start: Node) -> Node | None:
-        """Go from `start` to an answer or dead end that no rollout has reached; None if none is left.
+        """Go from `start` to an answer or dead end not yet reached; None if none is left.
 
         Each node on the way gets one more candidate. The step taken is the one that the policy has
         proposed most often for each visit it has had, so likely steps are tried first.

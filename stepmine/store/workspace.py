@@ -87,7 +87,11 @@ class Workspace:
         """Every file at any depth under a folder, in name order, with its size in bytes."""
         with self._naming("list", folder):
             found = self.fs.find(self._full(folder), detail=True)
-        return {name[len(self.root) + 1 :]: found[name]["size"] for name in sorted(found)}
+        # Some object stores list an emptied folder as if it were a file.
+        names = (name for name in sorted(found) if name.startswith(f"{self._full(folder)}/"))
+        return {
+            name[len(self.root) + 1 :]: found[name]["size"] for name in names if name[-1] != "/"
+        }
 
     @contextmanager
     def reader(self, path: str) -> Iterator[IO[bytes]]:

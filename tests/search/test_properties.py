@@ -94,7 +94,7 @@ def test_visits_and_rewards_add_up(spec, seed):
         assert node.depth <= spec.max_depth
         assert node.unsteered_ended <= node.rollouts_ended
         if node.status is not Status.OK:
-            assert not (node.visits or node.sampled)
+            assert (node.visits, node.sampled) == (0, 0)
         if node.duplicate_of is not None:
             twin = tree.nodes[node.duplicate_of]
             assert (twin.parent_id, twin.status) == (node.parent_id, Status.OK)
