@@ -109,7 +109,6 @@ class VllmPolicy:
             if not deadline.expired():
                 deadline.reschedule(0)
         await asyncio.to_thread(self._engine.shutdown)
-        self._engine = None  # If it lasts until the interpreter exits, its finalizer raises.
 
     async def _generate(self, request: SampleRequest) -> Any:
         from vllm import SamplingParams
