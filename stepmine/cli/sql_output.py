@@ -11,7 +11,7 @@ from rich.console import Console
 from stepmine.cli import sql_files, sql_table, terminal
 from stepmine.curation.catalog import query_errors
 from stepmine.curation.staging import staged_file
-from stepmine.curation.views import Connection
+from stepmine.curation.views import Connection, batches
 
 _BATCH_ROWS = 8192
 _WRITERS = {
@@ -29,12 +29,12 @@ def answer(
         relation = connection.sql(query)
         if relation is None:
             return
-        result = relation.to_arrow_reader(_BATCH_ROWS)
-        if out is None:
-            _write(result, format, sys.stdout, max_rows)
-            return
-        with staged_file(out) as path:
-            _save(result, format, path)
+        with batches(connection, relation, _BATCH_ROWS) as result:
+            if out is None:
+                _write(result, format, sys.stdout, max_rows)
+                return
+            with staged_file(out) as path:
+                _save(result, format, path)
     terminal.err.print(terminal.plain(f"Wrote {out}"), style="dim")
 
 

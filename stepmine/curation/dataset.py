@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.formats import FORMATS, PLAIN, TRAINERS, Layout
 from stepmine.curation.sinks import Sink, open_sink
-from stepmine.curation.views import Connection
+from stepmine.curation.views import Connection, batches
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.problem_tables import TRAINABLE
 
@@ -83,8 +83,8 @@ def write_splits(
     written = Written()
     sinks: dict[str, Sink] = {}
     problems = []
-    with ExitStack() as stack:
-        for batch in connection.sql(ordered).to_arrow_reader(_BATCH_ROWS):
+    with batches(connection, connection.sql(ordered), _BATCH_ROWS) as stream, ExitStack() as stack:
+        for batch in stream:
             rows = pa.table(batch)
             if layout:
                 rows = rows.filter(rows["_trainable"])

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import duckdb
@@ -22,6 +23,7 @@ from stepmine.store.workspace import Workspace, unique_name
 Connection = duckdb.DuckDBPyConnection
 
 _QUERY_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+_FILE_GONE = re.compile("No files found|No such file|FileNotFoundError")
 _FILE_FAULT = re.compile(r"[0-9a-f]{8}\.parquet|TProtocolException|ZSTD Decompression")
 
 
@@ -47,7 +49,30 @@ def named_errors() -> Iterator[None]:
         if isinstance(error, _QUERY_ERRORS) or not _FILE_FAULT.search(str(error)):
             raise
         cause = str(error).splitlines()[0]
-        raise StorageError(f"A file cannot be read: {cause}\n{REPAIR_HINT}") from error
+        hint = REPAIR_HINT
+        if _FILE_GONE.search(cause):
+            hint = f"Another command may have just replaced it: start again. If it is lost: {hint}"
+        raise StorageError(f"A file cannot be read: {cause}\n{hint}") from error
+
+
+@contextmanager
+def batches(
+    connection: Connection, relation: duckdb.DuckDBPyRelation, rows: int
+) -> Iterator[pa.RecordBatchReader]:
+    """A query's rows as a stream. The query stops when the block ends, be it by Ctrl-C.
+
+    DuckDB's own reader sees no signal until its next batch is ready, so a thread waits on that.
+    """
+    with relation.to_arrow_reader(rows) as reader, ThreadPoolExecutor(1) as thread:
+
+        def read() -> Iterator[pa.RecordBatch]:
+            while (batch := thread.submit(next, reader, None).result()) is not None:
+                yield batch
+
+        try:
+            yield pa.RecordBatchReader.from_batches(reader.schema, read())
+        finally:
+            connection.interrupt()
 
 
 @named_errors()

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 
@@ -116,6 +117,19 @@ def test_the_shell_goes_on_after_an_error(sql, monkeypatch):
     assert "nope" in result.err
     assert "chosen_q" in result.out
     assert json.dumps({"a": "é;\n", "c": 2}) in result.out
+
+
+def test_ctrl_c_stops_a_query_that_has_begun_to_answer(workspace):
+    query = "FROM range(1000000000000) WHERE range < 2000000 OR hash(range) = 1"
+    command = [sys.executable, "-m", "stepmine", "sql", query, "-w", workspace, "--format", "csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"range\n"
+            process.send_signal(signal.SIGINT)
+            _, error = process.communicate(timeout=20)
+        finally:
+            process.kill()
+    assert (process.returncode, b"Interrupted" in error) == (1, True)
 
 
 def test_views_have_their_documented_columns_even_when_empty(workspace, tmp_path):
