@@ -3,6 +3,9 @@ BIN := .venv/bin
 STEPMINE := $(BIN)/stepmine
 DEMO := --workspace runs/demo
 
+# Idle torch threads would otherwise spin on the cores that the sandboxes need.
+export GOMP_SPINCOUNT ?= 2000
+
 .PHONY: demo test lint bench bench-real clean
 
 demo: .venv/has-torch
@@ -21,11 +24,11 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The search benchmarks on the simulated policy. docs/benchmarks.md lists the others.
+# make bench [PROBLEMS=gsm8k_train.jsonl] [VLLM_URL=...]; docs/benchmarks.md has the rest.
 bench: .venv/has-dev
 	$(BIN)/python -m benchmarks.search_yield
 	$(BIN)/python -m benchmarks.engine_load
-	$(BIN)/python -m benchmarks.torch_backend
+	$(BIN)/python -m benchmarks.torch_backend $(PROBLEMS) $(if $(VLLM_URL),--url $(VLLM_URL))
 
 # make bench-real PROBLEMS=mawps.jsonl
 bench-real: .venv/has-dev

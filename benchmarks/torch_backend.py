@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from itertools import islice
 from pathlib import Path
 
+from stepmine import load_job
 from stepmine.models import check_policy, open_policy
 from stepmine.models.common import first_stop
 from stepmine.prompts.markers import END_OF_STEP, STOPS
@@ -100,7 +101,13 @@ def plain_generate(name: str) -> Sample:
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", type=Path, help="JSON Lines with a `question` field")
+    parser.add_argument(
+        "problems",
+        type=Path,
+        nargs="?",
+        default=Path(load_job("demo").problems),
+        help="JSON Lines with a `question` field (default: the demo's)",
+    )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--url", help="a freshly started `vllm serve` of the same model")
     parser.add_argument("--trees", type=int, default=16)

@@ -56,7 +56,7 @@ class Execution:
     error: str = ""
     """One line on why the status is not OK, such as `NameError: name 'x' is not defined`."""
     variables: Mapping[str, str | None] | None = None
-    """Each global the program made, with a digest of its value; None unless the status is OK.
+    """Each global the program made, with a digest of its value; None if the state is unknown.
 
     Equal digests mean that later code cannot tell the values apart, whatever their names. A value
     that cannot be digested cheaply and soundly (an iterator, a huge array) has None.

@@ -55,11 +55,14 @@ class ServerPolicy:
 
     async def sample(self, request: SampleRequest) -> list[Completion]:
         history = _History(time.monotonic(), self._pool.successes)
-        # No `stop`: the pool ends an outage, and `_judge` ends a request that fails alone.
-        retrying = AsyncRetrying(retry=_RETRY, wait=_WAIT)
-        completions: list[Completion] = await retrying(
-            self._attempt, replace(request, n=draws(request)), history
-        )
+        sent = replace(request, n=draws(request))
+        try:
+            # The first try goes without tenacity, which costs nearly as much CPU as the request.
+            completions = await self._attempt(sent, history)
+        except Fault:
+            # No `stop`: the pool ends an outage, and `_judge` ends a request that fails alone.
+            retrying = AsyncRetrying(retry=_RETRY, wait=_WAIT)
+            completions = await retrying(self._attempt, sent, history)
         return filled(completions, request.n)
 
     async def _attempt(self, request: SampleRequest, history: _History) -> list[Completion]:
