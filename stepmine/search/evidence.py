@@ -55,6 +55,10 @@ class Evidence:
         )
         return leaf_counts(self._tree, leaves)
 
+    def is_fluke(self, node: Node) -> bool:
+        """Whether correct trajectories pass through a node, and each has an outvoted step."""
+        return bool(self.correct[node]) and not self.reliable[node]
+
     def is_lone(self, step: Node) -> bool:
         """Whether no sibling came to the step's result, be it at once or in two steps."""
         if step.action is not Action.STEP or not step.effect:
@@ -77,7 +81,7 @@ class Evidence:
     def contrast(self, chosen: Node, rejected: Node) -> Contrast:
         """Judge a pair of sibling steps."""
         likeness = self.likeness(chosen, rejected)
-        if likeness is Contrast.SUBSTANCE and not self.reliable[chosen]:
+        if likeness is Contrast.SUBSTANCE and self.is_fluke(chosen):
             return Contrast.FLUKE
         return likeness
 

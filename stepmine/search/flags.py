@@ -10,7 +10,7 @@ from stepmine.schemas.records import Action
 from stepmine.search.source import parse
 from stepmine.search.tree import Node
 
-FLAGS = ("disputed", "unprinted", "literal", "repetitive")
+FLAGS = ("disputed", "unprinted", "literal", "repetitive", "fluke")
 
 _WORD = re.compile(r"[^\W\d]+|\d+")
 _STEP_NUMBER = re.compile(r"\bStep \d+")
@@ -23,7 +23,7 @@ _WRAPPERS = frozenset(
 """Calls that only change how a value is held or shown."""
 
 
-def flags(path: Sequence[Node]) -> list[str]:
+def flags(path: Sequence[Node], *, is_fluke: bool) -> list[str]:
     leaf = path[-1]
     code = "".join(code_of(step.text) for step in path if step.action is not Action.ANSWER)
     raised = {
@@ -31,6 +31,7 @@ def flags(path: Sequence[Node]) -> list[str]:
         "unprinted": leaf.answer is not None and not leaf.printed_agrees,
         "literal": prints_a_literal(code),
         "repetitive": is_repetitive([step.text for step in path]),
+        "fluke": is_fluke,
     }
     return [name for name, holds in raised.items() if holds]
 

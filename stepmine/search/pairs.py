@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from statistics import fmean
 
@@ -11,6 +12,8 @@ from stepmine.search.tree import Node, Tree
 
 KEEP = 2
 """How many of the best and of the worst are set against each other."""
+
+_HIGHEST, _LOWEST = -1, 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,19 +35,23 @@ def step_pairs(tree: Tree) -> Iterator[Pair]:
     """Under each prefix, the best steps that led to a correct answer against the worst that led
     to a wrong one. A disputed answer counts as neither."""
     evidence = Evidence(tree)
-    correct = evidence.correct
     wrong = leaf_counts(tree, undisputed(tree, Verdict.WRONG))
     for parent in tree.nodes:
-        if correct[parent] and wrong[parent]:
-            for (chosen, high), (rejected, low) in _extremes(
-                (child for child in parent.children if correct[child]),
-                (child for child in parent.children if wrong[child]),
-                lambda child: child.mean_reward,
-            ):
-                if high > low:
-                    yield Pair(
-                        "step", chosen, rejected, high, low, evidence.contrast(chosen, rejected)
-                    )
+        if evidence.correct[parent] and wrong[parent]:
+            failed = [child for child in parent.children if wrong[child]]
+            yield from _sibling_pairs(evidence, parent, failed)
+
+
+def _sibling_pairs(evidence: Evidence, parent: Node, failed: Iterable[Node]) -> Iterator[Pair]:
+    succeeded = (child for child in parent.children if evidence.correct[child])
+    best = _top(succeeded, _HIGHEST, _step_q, evidence.is_fluke)
+
+    def doubts(step: Node) -> int:
+        return sum(evidence.likeness(chosen, step) is not Contrast.SUBSTANCE for chosen, _ in best)
+
+    for (chosen, high), (rejected, low) in product(best, _top(failed, _LOWEST, _step_q, doubts)):
+        if high > low:
+            yield Pair("step", chosen, rejected, high, low, evidence.contrast(chosen, rejected))
 
 
 def final_pairs(tree: Tree) -> Iterator[Pair]:
@@ -52,24 +59,32 @@ def final_pairs(tree: Tree) -> Iterator[Pair]:
 
     A wrong answer is wrong whatever the code printed, so here it may be a disputed one.
     """
-    for (chosen, high), (rejected, low) in _extremes(
-        undisputed(tree, Verdict.CORRECT),
-        tree.leaves(Verdict.WRONG),
-        lambda leaf: mean_q(tree, leaf),
-    ):
-        yield Pair("final", chosen, rejected, high, low)
+    evidence, value = Evidence(tree), partial(mean_q, tree)
+    best = _top(evidence.correct_leaves, _HIGHEST, value, evidence.is_fluke)
+    worst = _top(tree.leaves(Verdict.WRONG), _LOWEST, value, lambda _: 0)
+    for (chosen, high), (rejected, low) in product(best, worst):
+        contrast = Contrast.FLUKE if evidence.is_fluke(chosen) else Contrast.SUBSTANCE
+        yield Pair("final", chosen, rejected, high, low, contrast)
 
 
-def _extremes(
-    good: Iterable[Node], bad: Iterable[Node], value: Callable[[Node], float | None]
-) -> Iterator[tuple[tuple[Node, float], tuple[Node, float]]]:
-    """Each of the highest of `good` with each of the lowest of `bad`.
+def _step_q(step: Node) -> float | None:
+    return step.mean_reward
 
-    Ties go to the node with more visits, then to the earlier one.
+
+def _top(
+    nodes: Iterable[Node],
+    sign: int,
+    value: Callable[[Node], float | None],
+    doubts: Callable[[Node], int],
+) -> list[tuple[Node, float]]:
+    """The highest or the lowest nodes, with their values.
+
+    Ties go to the node with fewer doubts, so that it is not crowded out by ones that a recipe will
+    drop; then to the one with more visits; then to the earlier.
     """
 
-    def ranked(nodes: Iterable[Node], sign: int) -> list[tuple[Node, float]]:
-        valued = [(node, q) for node in nodes if (q := value(node)) is not None]
-        return sorted(valued, key=lambda item: (sign * item[1], -item[0].visits))[:KEEP]
+    def rank(item: tuple[Node, float]) -> tuple[float, ...]:
+        node, q = item
+        return sign * q, doubts(node), -node.visits, node.node_id
 
-    return product(ranked(good, -1), ranked(bad, 1))
+    return sorted(((n, q) for n in nodes if (q := value(n)) is not None), key=rank)[:KEEP]

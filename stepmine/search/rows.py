@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from stepmine.schemas.records import Action, Problem, Rows, Status, Verdict
-from stepmine.search.evidence import leaf_counts
+from stepmine.search.evidence import Evidence, leaf_counts
 from stepmine.search.flags import flags
 from stepmine.search.pairs import Pair, final_pairs, mean_q, step_pairs
 from stepmine.search.tree import Node, Tree
@@ -22,6 +22,7 @@ def done_rows(run: str, problem: Problem, tree: Tree, prompt_tokens: int) -> Row
     key = {"run": run, "problem_id": problem.problem_id, "tree": 0}
     correct = leaf_counts(tree, tree.leaves(Verdict.CORRECT))
     wrong = leaf_counts(tree, tree.leaves(Verdict.WRONG))
+    evidence = Evidence(tree)
     samples = sum(node.unsteered_ended for node in tree.nodes if node.reward is not None)
     passes = sum(leaf.unsteered_ended for leaf in tree.leaves(Verdict.CORRECT))
     outcome = {
@@ -46,7 +47,7 @@ def done_rows(run: str, problem: Problem, tree: Tree, prompt_tokens: int) -> Row
             | {"q": node.q, "correct_leaves": correct[node], "wrong_leaves": wrong[node]}
             for node in tree.nodes
         ],
-        "trajectories": [key | _trajectory(tree, leaf) for leaf in tree.leaves()],
+        "trajectories": [key | _trajectory(tree, leaf, evidence) for leaf in tree.leaves()],
         "pairs": [
             key | _pair(tree, pair, correct, wrong)
             for pair in (*step_pairs(tree), *final_pairs(tree))
@@ -66,7 +67,7 @@ def difficulty(correct: int, wrong: int) -> str:
     return "medium" if wrong else "easy"
 
 
-def _trajectory(tree: Tree, leaf: Node) -> dict[str, Any]:
+def _trajectory(tree: Tree, leaf: Node, evidence: Evidence) -> dict[str, Any]:
     path = tree.path(leaf)
     return {
         "leaf_id": leaf.node_id,
@@ -79,7 +80,7 @@ def _trajectory(tree: Tree, leaf: Node) -> dict[str, Any]:
         "verdict": leaf.verdict,
         "printed": leaf.printed,
         "printed_verdict": leaf.printed_verdict,
-        "flags": flags(path),
+        "flags": flags(path, is_fluke=evidence.is_fluke(leaf)),
         "label_source": "gold",
     }
 

@@ -65,5 +65,5 @@ def test_every_flag_can_be_raised_and_named_in_a_recipe():
     loop = [Node(Action.STEP, "x = 5\n<end_of_step>\n")] * 3
     run = Node(Action.RUN, "print(x)\n<end_of_code>\n<output>5<end_of_output>\n")
     leaf = Node(Action.ANSWER, answer="6", verdict=Verdict.CORRECT, printed_verdict=Verdict.WRONG)
-    assert flags([*loop, run, leaf]) == ["disputed", "unprinted", "literal", "repetitive"]
-    assert set(flags([*loop, run, leaf])) <= set(FLAGS)
+    raised = flags([*loop, run, leaf], is_fluke=True)
+    assert raised == ["disputed", "unprinted", "literal", "repetitive", "fluke"] == list(FLAGS)

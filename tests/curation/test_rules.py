@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from fractions import Fraction
+from functools import cache
 from itertools import product
 from statistics import fmean
 
 import pytest
 
 import stepmine
-from stepmine.problems.identity import problem_id
+from stepmine.search.evidence import Evidence
 from stepmine.search.flags import flags
 
 
@@ -30,6 +31,19 @@ def mean_q(tree, leaf):
     return fmean(step.reward_sum / step.visits for step in tree.path(leaf))
 
 
+# Whether a step is a fluke, or differs from another in substance, is the search's judgement.
+# tests/search/test_pairs.py has its cases.
+evidence = cache(Evidence)
+
+
+def flags_of(tree, leaf):
+    return flags(tree.path(leaf), is_fluke=evidence(tree).is_fluke(leaf))
+
+
+def is_alike(tree, chosen, rejected):
+    return evidence(tree).likeness(chosen, rejected) != "substance"
+
+
 def usable(forest, rounds):
     for (round, question), tree in forest.trees.items():
         passes = sum(x.visits for x in below(tree.root) if x.verdict == "correct")
@@ -42,7 +56,7 @@ def expected_sft(forest, rounds, keep=2, without_flags=(), max_chars=10**9):
     found = defaultdict(list)
     for round, question, tree in usable(forest, rounds):
         for leaf in ends(tree.root, "correct"):
-            raised, text = flags(tree.path(leaf)), tree.text(leaf)
+            raised, text = flags_of(tree, leaf), tree.text(leaf)
             if len(text) <= max_chars and not set(raised) & set(without_flags):
                 found[question].append(
                     (-mean_q(tree, leaf), len(raised), -round, leaf.node_id, text)
@@ -54,18 +68,21 @@ def expected_sft(forest, rounds, keep=2, without_flags=(), max_chars=10**9):
     )
 
 
-def top_two(nodes, q):
-    return sorted(nodes, key=lambda node: (-q(node), -node.visits, node.node_id))[:2]
+def top_two(nodes, q, doubts=lambda _: 0):
+    return sorted(nodes, key=lambda n: (-q(n), doubts(n), -n.visits, n.node_id))[:2]
 
 
 def tree_pairs(tree):
     """Each pair as its kind, prefix, sides, their texts and their gap in Q."""
+    is_fluke = evidence(tree).is_fluke
     for parent in tree.nodes:
-        good = top_two((c for c in parent.children if ends(c, "correct")), step_q)
-        bad = top_two((c for c in parent.children if ends(c, "wrong")), lambda c: -step_q(c))
+        good = top_two((c for c in parent.children if ends(c, "correct")), step_q, is_fluke)
+        doubts = {b: sum(is_alike(tree, a, b) for a in good) for b in parent.children}
+        failed = (c for c in parent.children if ends(c, "wrong"))
+        bad = top_two(failed, lambda c: -step_q(c), doubts.get)
         for a, b in product(good, bad):
             yield "step", tree.text(parent), a, b, a.text, b.text, step_q(a) - step_q(b)
-    good = top_two(ends(tree.root, "correct"), lambda leaf: mean_q(tree, leaf))
+    good = top_two(ends(tree.root, "correct"), lambda leaf: mean_q(tree, leaf), is_fluke)
     wrong = (leaf for leaf in below(tree.root) if leaf.verdict == "wrong")
     for a, b in product(good, top_two(wrong, lambda leaf: -mean_q(tree, leaf))):
         gap = mean_q(tree, a) - mean_q(tree, b) + 1e-12
@@ -73,22 +90,17 @@ def tree_pairs(tree):
 
 
 def expected_ppm(forest, rounds, without_flags=()):
-    # Whether two steps differ in substance is the search's judgement, and is tested there.
-    query = "SELECT round, problem_id, chosen_id, rejected_id FROM pairs "
-    query += "WHERE contrast <> 'substance' AND run <> 'pilot'"
-    alike = {tuple(r.values()) for r in stepmine.sql(query, workspace=forest.workspace).to_pylist()}
     return sorted(
         {
             (question, prefix, chosen, rejected)
-            for round, question, tree in usable(forest, rounds)
+            for _, question, tree in usable(forest, rounds)
             for kind, prefix, a, b, chosen, rejected, gap in tree_pairs(tree)
             if gap >= 0.5
             and not any(leaf.verdict == "correct" for leaf in below(b))
-            and (
-                kind == "final" or (round, problem_id(question), a.node_id, b.node_id) not in alike
-            )
+            and not evidence(tree).is_fluke(a)
+            and (kind == "final" or not is_alike(tree, a, b))
             and any(
-                not set(flags(tree.path(leaf))) & set(without_flags)
+                not set(flags_of(tree, leaf)) & set(without_flags)
                 for leaf in below(a)
                 if leaf.verdict == "correct"
             )

@@ -2,8 +2,9 @@
 
 import pytest
 
-from stepmine.schemas.records import Action, Status
+from stepmine.schemas.records import Action, Problem, Status
 from stepmine.search.pairs import final_pairs, step_pairs
+from stepmine.search.rows import done_rows
 from stepmine.search.tree import Node, Tree
 from tests.support.scripted import add_leaf, add_step
 
@@ -98,4 +99,18 @@ def test_a_correct_step_that_its_siblings_outvote_may_be_a_fluke(others, contras
     add_leaf(tree, add_step(tree, tree.root, "x = 2 + 3", ["5"]), "wrong")
     for value in others:
         tree.add(tree.root, Node(Action.STEP, status=Status.DUPLICATE, effect=[value]))
-    assert [pair.contrast for pair in step_pairs(tree)] == [contrast]
+    assert [pair.contrast for pair in (*step_pairs(tree), *final_pairs(tree))] == [contrast] * 2
+    trajectories = done_rows("", Problem("", "", ()), tree, 0)["trajectories"]
+    assert ["fluke" in row["flags"] for row in trajectories] == [contrast == "fluke", False]
+
+
+def test_rewordings_that_failed_later_do_not_crowd_out_a_true_error():
+    tree = Tree()
+    for code, value, verdict in [
+        ("a = 2 * 3", "6", "correct"),
+        ("b = 3 * 2", "6", "wrong"),
+        ("c = 3 + 3", "6", "wrong"),
+        ("d = 2 + 3", "5", "wrong"),
+    ]:
+        add_leaf(tree, add_step(tree, tree.root, code, [value]), verdict)
+    assert at_root(tree) == [("a", "d"), ("a", "b")]
