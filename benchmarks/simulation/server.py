@@ -41,6 +41,9 @@ class Engine:
         body = await request.json()
         if self._rng.random() < self._failure_rate:
             return web.json_response({"error": {"message": "Simulated fault."}}, status=500)
+        if body["max_tokens"] == 1:  # The client's check that the server is alive.
+            choice = {"index": 0, "text": " ", "finish_reason": "length"}
+            return web.json_response({"choices": [choice]})
         try:
             samples = complete(
                 SampleRequest(body["prompt"], body["seed"], body["max_tokens"], body["n"])

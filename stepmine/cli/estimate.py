@@ -59,7 +59,9 @@ def _show(result: "Estimate") -> None:
     terminal.show_facts(
         f"Projected for {result.problems:,} problems from {result.sampled:,}, with 95% intervals",
         {
-            "Wall time": ranged(result.seconds, terminal.span),
+            f"Wall time on {terminal.counted(result.workers, 'worker')}": ranged(
+                result.seconds, terminal.span
+            ),
             f"GPU-hours on {result.gpus:g}": ranged(result.gpu_hours, "{:,.2f}".format),
             "Generated tokens": ranged(result.generated_tokens),
             "Prompt tokens": ranged(result.prompt_tokens),
@@ -74,7 +76,7 @@ def _show(result: "Estimate") -> None:
         notes.append(f"{result.failed:,} of the pilot's problems failed, and are left out.")
     if not result.was_saturated:
         notes.append(
-            "The pilot never kept its workers full, so a whole round should run faster. "
+            "The pilot was too small to fill every worker, so a whole round should run faster. "
             "For a better time, make --sample a few times run.concurrency for each worker."
         )
     terminal.out.print("\n" + "\n".join(notes))

@@ -5,7 +5,7 @@ from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
 
 
 def command(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
-    """Check every result file, and rebuild or drop the damaged ones."""
+    """Check every file, and rebuild or drop the damaged ones."""
     from stepmine.jobs.repair import repair
 
     with terminal.err.status("Checking files"):
@@ -22,5 +22,10 @@ def command(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
         lines.append(
             f"Dropped the results of {terminal.counted(report.dropped, 'problem')}. "
             "`stepmine generate` makes them again."
+        )
+    if report.needs_import:
+        lines.append(
+            "Imported rows were lost. Run each `stepmine import` again, evaluation sets and "
+            "--decontaminate included: it adds only what is missing, and no tree is lost."
         )
     terminal.out.print(terminal.plain("\n".join(lines)))

@@ -12,11 +12,11 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from stepmine.schemas.errors import StorageError
+from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.problem_tables import PROBLEM_TABLES
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, superseded
-from stepmine.store.integrity import REPAIR_HINT, sound_attempts
+from stepmine.store.integrity import sound_attempts
 from stepmine.store.problem_store import problem_files
 from stepmine.store.workspace import Workspace, unique_name
 

@@ -45,6 +45,8 @@ class Estimate:
     failed: int
     """Sampled problems that failed. The projections leave them out."""
     gpus: float
+    workers: int
+    """How many worker processes took part. The time is projected for as many."""
     was_saturated: bool
     """Whether the pilot kept its workers full for a while. If not, a whole round runs faster."""
     seconds: Interval
@@ -100,13 +102,17 @@ def estimate(
     gpus = gpus or max(1, len(spec.policy.url))
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
     per_commit, in_rows = _sizes(store, run_attempts(store, spec.round, run))
+    workers = len(readings[-1])
+    # A cluster's worker takes two shards at once. If that used them all, others may have had none.
+    had_enough = not beam_options or math.ceil(size / spec.run.shard_size) > 2 * workers
     return Estimate(
         run=run,
         problems=population,
         sampled=size,
         failed=size - done,
         gpus=gpus,
-        was_saturated=steady is not None or size == population,
+        workers=workers,
+        was_saturated=(steady is not None and had_enough) or size == population,
         seconds=seconds,
         gpu_hours=seconds.scaled(gpus / 3600),
         generated_tokens=tokens,

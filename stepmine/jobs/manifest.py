@@ -1,5 +1,6 @@
 """A run's manifest: how its data was made, and so what a resumed run may not change."""
 
+import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +13,8 @@ from stepmine.schemas.job import Job
 from stepmine.store.manifests import manifest_path, read_manifest
 from stepmine.store.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
 _DATA_KEYS = (
     "seed", "reward", "policy.model", "policy.temperature", "policy.top_p",
     "policy.max_step_tokens", "sandbox.timeout_seconds", "sandbox.memory_mb",
@@ -20,7 +23,7 @@ _DATA_KEYS = (
 """These shape the data, as do all of `search`, the prompt and the model revision."""
 
 
-def describe(job: Job, run: str, template: str, revision: str | None) -> dict[str, Any]:
+def describe(job: Job, run: str, template: str | None, revision: str | None) -> dict[str, Any]:
     return {
         "format": FORMAT_VERSION,
         "round": job.round,
@@ -48,7 +51,16 @@ def claim(workspace: Workspace, manifest: dict[str, Any], *, is_unused: bool) ->
     with suppress(FileExistsError):
         workspace.write_json(path, manifest)
         return
-    before, now = _settings(read_manifest(workspace, round, run)), _settings(manifest)
+    check(workspace, manifest)
+
+
+def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
+    """Refuse settings that differ from those in the run's manifest, if it has one."""
+    round, run = manifest["round"], manifest["run"]
+    if not workspace.exists(manifest_path(round, run)):
+        return
+    stored = read_manifest(workspace, round, run)
+    before, now = _settings(stored), _settings(manifest)
     changed = [key for key in now if key in before and before[key] != now[key]]
     if changed:
         lines = "".join(
@@ -60,6 +72,13 @@ def claim(workspace: Workspace, manifest: dict[str, Any], *, is_unused: bool) ->
             f"Round {round} was started with other settings, and its data would not match:{lines}\n"
             "Restore them to resume, or use another round (--set round=N) or workspace."
         )
+    if stored["grader_version"] != manifest["grader_version"]:
+        log.warning(
+            "Round %d was started with another version of the grader. If you have not yet, run "
+            "`stepmine regrade --round %d`, so that one version has graded all of it.",
+            round,
+            round,
+        )
 
 
 def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -68,6 +87,6 @@ def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
         inner = section.items() if isinstance(section, dict) else ()
         flat |= {name: section} | {f"{name}.{key}": value for key, value in inner}
     settings = {k: v for k, v in flat.items() if k in _DATA_KEYS or k.startswith("search.")}
-    if manifest["model_revision"]:  # A server does not tell.
-        settings["model revision"] = manifest["model_revision"]
-    return settings | {"prompt": manifest["prompt"]}
+    # These two may be unknown: a server need not tell its revision, nor be there to ask.
+    known = {"model revision": manifest["model_revision"], "prompt": manifest["prompt"]}
+    return settings | {key: value for key, value in known.items() if value}

@@ -1,4 +1,4 @@
-"""Recovering from damaged result files."""
+"""Recovering from damaged files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from stepmine.jobs.regrade import Regrader
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_attempts, read_rows
 from stepmine.store.integrity import damaged_files
+from stepmine.store.recovery import drop_damaged_imports, restore_records
 from stepmine.store.sweep import retire
 from stepmine.store.workspace import Workspace
 
@@ -25,13 +26,16 @@ class RepairReport:
     """Problems whose rows were made again from their stored trees."""
     dropped: int
     """Problems whose trees are lost. The next `generate` searches them again."""
+    needs_import: bool
+    """Whether imported rows were lost. Their trees are kept, and count once they are back."""
 
 
 def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
-    """Check every result file against its checksum, and rebuild or drop what is damaged."""
+    """Check every file against its checksum, and rebuild or drop what is damaged."""
     store = Workspace.open(workspace)
+    imported, lost_imports = drop_damaged_imports(store)
+    damaged = [store.uri(path) for path in lost_imports + restore_records(store)]
     attempts = read_attempts(store)
-    damaged: list[str] = []
     rebuild, dropped = [], 0
     for attempt in attempts:
         if files := damaged_files(store, attempt):
@@ -44,10 +48,11 @@ def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
     if rebuild:
         wait_for(_rebuild(store, rebuild))
     return RepairReport(
-        checked=sum(len(attempt.files) for attempt in attempts),
+        checked=imported + sum(len(attempt.files) for attempt in attempts),
         damaged=tuple(damaged),
         rebuilt=sum(len(attempt.problems) for attempt in rebuild),
         dropped=dropped,
+        needs_import=bool(lost_imports),
     )
 
 

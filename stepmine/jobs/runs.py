@@ -1,5 +1,6 @@
 """Taking one run as far as it will go: check, plan what is missing, drive it, and tidy up."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ from stepmine.schemas.job import Job
 from stepmine.store.attempts import Attempt
 from stepmine.store.integrity import sound_attempts
 from stepmine.store.launches import Beat, Launch
+from stepmine.store.recovery import restore_records
 from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 Watch = Callable[[int, Sequence[Beat]], None]
 """Is given the number of problems in the launch, and its heartbeats."""
@@ -37,18 +41,22 @@ def advance(
     workspace: Workspace, job: Job, run: str, beam_options: Sequence[str], watch: Watch
 ) -> Advance:
     has_peers = _clear_dead_launches(workspace, job.round, run)
+    for record in restore_records(workspace, job.round):
+        log.warning("%s was damaged. Its trees are kept if they were whole.", workspace.uri(record))
     attempts = run_attempts(workspace, job.round, run)
     with closing(Backlog(workspace, job.run, attempts)) as backlog:
         backlog.check()
-        # A finished run needs no policy, so it can be checked with the server long gone.
-        revision = wait_for(check_policy(job.policy)).revision if backlog.pending else None
-        template = policy_template(job.policy)
-        is_unused = not has_peers and all(attempt.status != "done" for attempt in attempts)
-        described = manifest.describe(job, run, template, revision)
         if not backlog.pending:
-            manifest.claim(workspace, described, is_unused=False)
+            # A finished run asks nothing of the policy, whose server may be long gone.
+            known = None if job.policy.chat_template else policy_template(job.policy)
+            manifest.check(workspace, manifest.describe(job, run, known, None))
             sweep(workspace, job.round)
             return Advance(0)
+
+        revision = wait_for(check_policy(job.policy)).revision
+        template = policy_template(job.policy)
+        described = manifest.describe(job, run, template, revision)
+        is_unused = not has_peers and all(attempt.status != "done" for attempt in attempts)
 
         from stepmine.pipelines.driver import check_runner, drive
 

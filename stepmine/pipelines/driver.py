@@ -13,7 +13,7 @@ from stepmine.pipelines.processes import run_processes
 from stepmine.pipelines.worker import close_worker
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
 from stepmine.schemas.job import Job
-from stepmine.store.launches import Beat, Launch
+from stepmine.store.launches import DRIVER, Beat, Launch
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def drive(
     committed before it is raised again.
     """
     pipeline = _start(order, range(shards), flags)
-    heartbeat = Heartbeat(launch)
+    heartbeat = Heartbeat(launch, DRIVER)
     try:
         while not wait([pipeline], launch.beat_seconds).done:
             heartbeat.send({})

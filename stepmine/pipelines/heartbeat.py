@@ -1,7 +1,6 @@
 """Publishing one process's counters."""
 
 import logging
-import secrets
 import threading
 import time
 from collections.abc import Mapping
@@ -13,9 +12,9 @@ log = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, process: str) -> None:
         self._launch = launch
-        self._process = secrets.token_hex(6)
+        self._process = process
         self._started = time.time()
         self._latest: str | None = None
         self._lock = threading.Lock()

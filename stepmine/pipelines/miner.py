@@ -50,17 +50,20 @@ class Miner:
         error = None
         try:
             rows = await self._solve(problem)
+            self._outbox.add(rows)
         except PolicyUnavailable:
             raise  # No other problem would fare better.
         except Exception as failure:
             error = _describe(failure)
             log.warning("Problem %s failed: %s", problem.problem_id, error)
             rows = failed_rows(self._order.run, problem, error)
-        self._outbox.add(rows)
+            self._outbox.add(rows)
         self._counts["in_flight"] -= 1
         self._counts["failed" if error else "done"] += 1
         self._counts["solved"] += bool(rows["outcomes"][0].get("correct_leaves"))
-        if self._breaker.record(failed=bool(error), in_flight=int(self._counts["in_flight"])):
+        # Problems that always fail come last on each resume, and say nothing new of the job.
+        is_news = bool(error) and not problem.failed_before
+        if self._breaker.record(failed=is_news, in_flight=int(self._counts["in_flight"])):
             raise StepmineError(f"Most problems are failing. The last error: {error}")
         if self._outbox.is_full:
             await self._outbox.flush()
@@ -75,4 +78,5 @@ class Miner:
 
 
 def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, StepmineError) else f"{type(error).__name__}: {error}"
+    text = str(error) if isinstance(error, StepmineError) else f"{type(error).__name__}: {error}"
+    return text.encode(errors="replace").decode()  # Parquet takes no lone surrogate.

@@ -6,6 +6,7 @@ Beam's own multi-process mode hangs when a worker dies, and listens on every int
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from dataclasses import replace
 from stepmine.pipelines.graph import pipeline_options, run_pipeline
 from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.worker import close_worker
+from stepmine.sandbox import available_cores
 from stepmine.schemas.errors import StepmineError
 
 
@@ -24,7 +26,7 @@ def run_processes(order: WorkOrder, shards: Sequence[int], flags: Sequence[str])
     count = min(order.job.run.processes, len(shards))
     sandbox = order.job.sandbox
     if sandbox.workers is None:
-        sandbox = sandbox.model_copy(update={"workers": max(1, (os.cpu_count() or 1) // count)})
+        sandbox = sandbox.model_copy(update={"workers": max(1, available_cores() // count)})
     order = replace(order, job=order.job.model_copy(update={"sandbox": sandbox}))
     with ExitStack() as stack:
         children = []
@@ -45,13 +47,18 @@ def _serve() -> None:
     logging.basicConfig(format="%(message)r")
     order, shards, flags = pickle.load(sys.stdin.buffer)
 
-    def end_with_driver() -> None:
-        os.read(sys.stdin.fileno(), 1)  # Returns when the driver's end of the pipe closes.
+    def commit_and_exit() -> None:
         try:
             close_worker(order)
         finally:
             os._exit(1)
 
+    def end_with_driver() -> None:
+        os.read(sys.stdin.fileno(), 1)  # Returns when the driver's end of the pipe closes.
+        commit_and_exit()
+
+    # Slurm and systemd signal every process of a job, not the driver alone.
+    signal.signal(signal.SIGTERM, lambda *_: commit_and_exit())
     threading.Thread(target=end_with_driver, daemon=True).start()
     try:
         run_pipeline(order, shards, pipeline_options(flags))

@@ -5,6 +5,7 @@ Beam calls it from any number of threads. Its tools outlive bundles, so a model 
 
 import asyncio
 import logging
+import secrets
 import socket
 import threading
 import time
@@ -28,9 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class _Bundle(threading.local):
-    """The calling thread's trees in flight. On Dask, threads may share one DoFn object."""
+    """The calling thread's shards and trees. On Dask, threads may share one DoFn object."""
 
     def __init__(self) -> None:
+        self.shards: list[int] = []
         self.trees: set[asyncio.Task[None]] = set()
 
 
@@ -42,7 +44,7 @@ class Worker:
     def __init__(self, order: WorkOrder) -> None:
         self._order = order
         self._launch = order.open_launch()
-        self._heartbeat = Heartbeat(self._launch)
+        self._heartbeat = Heartbeat(self._launch, secrets.token_hex(6))
         self._outbox = Outbox(self._launch.workspace, order.job)
         self._counts: defaultdict[str, float] = defaultdict(float)
         self._bundle = _Bundle()
@@ -55,6 +57,7 @@ class Worker:
     def admit(self, shard: int) -> None:
         """Return once the shard's last problem has started, so that the next can follow at once."""
         trees = self._bundle.trees
+        self._bundle.shards.append(shard)
 
         async def admit(miner: Miner) -> None:
             await miner.admit(await asyncio.to_thread(self._launch.read_shard, shard), trees)
@@ -63,13 +66,15 @@ class Worker:
 
     def drain(self) -> None:
         """Return once all that this thread admitted is committed, or the launch has stopped."""
-        trees = self._bundle.trees
+        trees, shards, self._bundle.shards = self._bundle.trees, self._bundle.shards, []
 
         async def drain(_: Miner) -> None:
             if trees:
                 await asyncio.wait(trees)
             await self._outbox.flush()
             await self._beat()
+            for shard in shards:
+                await asyncio.to_thread(self._launch.finish_shard, shard)
 
         self._call(drain)
 
@@ -149,8 +154,18 @@ class Worker:
                 await self._outbox.flush()
             if time.monotonic() >= due:
                 await self._beat()
+                if not self._counts["in_flight"] and await asyncio.to_thread(self._is_orphan):
+                    break
                 due = time.monotonic() + self._launch.beat_seconds
         raise _Stopped
+
+    def _is_orphan(self) -> bool:
+        """With its driver gone, an idle worker would hold its sandboxes and its GPU for ever."""
+        with suppress(StorageError):
+            if self._launch.is_dead():
+                self._launch.stop("The driver was silent for ten minutes, and taken for dead.")
+                return True
+        return False
 
     async def _beat(self) -> None:
         self._counts["loop_seconds"] = time.thread_time()

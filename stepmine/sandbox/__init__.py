@@ -1,5 +1,5 @@
 """Confined execution of model-written steps."""
 
-from stepmine.sandbox.pool import open_sandbox
+from stepmine.sandbox.pool import available_cores, open_sandbox
 
-__all__ = ["open_sandbox"]
+__all__ = ["available_cores", "open_sandbox"]

@@ -46,9 +46,10 @@ def _backend(spec: SandboxSpec) -> Backend:
             return DockerBackend(spec)
 
 
-def _default_workers() -> int:
+def available_cores() -> int:
+    """The cores that this process may use, which under Slurm are fewer than the machine's."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_DEFAULT_WORKERS)
+    return cores or 1
 
 
 class _Pool:
@@ -56,7 +57,7 @@ class _Pool:
 
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
-        self._workers = spec.workers or _default_workers()
+        self._workers = spec.workers or min(available_cores(), _MAX_DEFAULT_WORKERS)
         self._queue: SimpleQueue[tuple[list[str], Future[Execution]] | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads: list[threading.Thread] = []

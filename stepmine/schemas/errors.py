@@ -1,5 +1,10 @@
 """Expected errors. Each message names the cause and the remedy; the CLI shows no traceback."""
 
+REPAIR_HINT = (
+    "Restore it from a copy, or run `stepmine repair`, which rebuilds what it can and says how to "
+    "make the rest again."
+)
+
 
 class StepmineError(Exception):
     """The work failed or is incomplete (exit status 1)."""

@@ -114,3 +114,4 @@ class Problem:
     question: str
     answers: tuple[str, ...]
     """Any one of these is right."""
+    failed_before: bool = False

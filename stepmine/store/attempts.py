@@ -6,9 +6,11 @@ still alive cannot commit files that are gone.
 """
 
 import re
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import count
 
@@ -16,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stepmine.schemas.columns import FORMAT_VERSION
-from stepmine.schemas.errors import StorageError
+from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
@@ -24,7 +26,9 @@ from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
 Tables = Mapping[str, pa.Table]
 
 VOID = {"void": True}
-_RECORD = re.compile(r"commits/round=\d+/[0-9a-f-]+\.json")
+RECORD = re.compile(r"commits/round=(?P<round>\d+)/(?P<name>[0-9a-f-]+)\.json$")
+RECORD_WRITE_SECONDS = 1.0
+"""How long to wait before a record that does not parse is taken for dead, not half written."""
 
 
 @dataclass(frozen=True)
@@ -127,16 +131,32 @@ def _write(workspace: Workspace, attempt: Attempt, contents: Mapping[str, bytes]
 
 def read_attempts(workspace: Workspace, round: int | None = None) -> list[Attempt]:
     """Every committed attempt, of one round or of all, oldest first."""
+    for pause in (0, RECORD_WRITE_SECONDS):
+        time.sleep(pause)
+        attempts, unreadable = read_records(workspace, round)
+        # An empty record is what a kill leaves, and commits nothing.
+        if not (damaged := [path for path, size in unreadable.items() if size]):
+            return attempts
+    raise StorageError(f"{workspace.uri(damaged[0])} is damaged. {REPAIR_HINT}")
+
+
+def read_records(workspace: Workspace, round: int | None) -> tuple[list[Attempt], dict[str, int]]:
+    """The attempts, and the size of each record that is neither an attempt nor void."""
     folder = "commits" if round is None else f"commits/round={round}"
     for tries in count(1):
-        paths = [path for path in workspace.sizes(folder) if _RECORD.fullmatch(path)]
-        records = workspace.read_json(paths)
+        sizes = {path: size for path, size in workspace.sizes(folder).items() if RECORD.match(path)}
+        records = workspace.read_json(list(sizes))
         # If a sweep took a record away meanwhile, this listing may lack the one that replaced it.
-        if all(path in records or workspace.exists(path) for path in paths):
+        if all(path in records or workspace.exists(path) for path in sizes):
             break
         if tries == 20:
             raise StorageError(f"{workspace.uri(folder)} keeps changing. Try again in a moment.")
-    return [Attempt(**record) for record in records.values() if record != VOID]
+    attempts = []
+    for path, record in records.items():
+        with suppress(TypeError):
+            attempts += [] if record == VOID else [Attempt(**record)]
+            del sizes[path]
+    return attempts, sizes
 
 
 def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
@@ -144,7 +164,10 @@ def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
 
     Per run and problem the newest regrade counts, then `done` over `failed`, then the first.
     """
-    ordered = sorted(attempts, key=lambda each: (each.status != "done", each.origin, each.name))
+    # A rewrite goes before its source. Otherwise two sweeps could each retire one of the two.
+    ordered = sorted(
+        attempts, key=lambda a: (a.status != "done", a.origin, len(a.problems), a.name)
+    )
     ordered.sort(key=lambda each: each.regrade, reverse=True)
     seen: dict[tuple[int, str], set[str]] = defaultdict(set)
     lost = {}

@@ -3,15 +3,10 @@
 import zlib
 from collections.abc import Iterator, Sequence
 
-from stepmine.schemas.errors import StorageError
+from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, read_attempts, record_path
 from stepmine.store.workspace import Workspace
-
-REPAIR_HINT = (
-    "Restore it from a copy, or run `stepmine repair`, which rebuilds what it can and leaves the "
-    "rest for `stepmine generate` to make again."
-)
 
 
 def sound_attempts(workspace: Workspace, round: int | None = None) -> list[Attempt]:

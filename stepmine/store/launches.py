@@ -20,10 +20,18 @@ import pyarrow.parquet as pq
 from stepmine.schemas.records import Problem
 from stepmine.store.workspace import Workspace, unique_name
 
+DRIVER = "driver"
+"""The name under which the driver beats."""
+
 _FOLDER = "launches"
 _SILENT_SECONDS = 600
 _PLAN = pa.schema(
-    {"problem_id": pa.string(), "question": pa.string(), "answers": pa.list_(pa.string())}
+    {
+        "problem_id": pa.string(),
+        "question": pa.string(),
+        "answers": pa.list_(pa.string()),
+        "retry": pa.bool_(),
+    }
 )
 
 
@@ -86,12 +94,20 @@ class Launch:
         return count
 
     def read_shard(self, index: int) -> list[Problem]:
+        """Its problems, or none if it is finished. Dask reruns all that a lost worker ever did."""
+        if self.workspace.exists(self._path(f"finished/{index}")):
+            return []
         with self.workspace.reader(self._path("plan")) as file:
             rows = pq.ParquetFile(file, metadata=self._plan_footer).read_row_group(index)
         return [
-            Problem(row["problem_id"], row["question"], tuple(row["answers"]))
+            Problem(row["problem_id"], row["question"], tuple(row["answers"]), row["retry"])
             for row in rows.to_pylist()
         ]
+
+    def finish_shard(self, index: int) -> None:
+        """Note that each of the shard's problems has a committed outcome."""
+        with suppress(FileExistsError):
+            self.workspace.write_json(self._path(f"finished/{index}"), {})
 
     def write_beat(self, process: str, beat: Beat, replacing: str | None) -> str:
         """Publish a process's counters under a new name, which is returned."""
@@ -100,11 +116,12 @@ class Launch:
         self.workspace.delete([replacing] if replacing else [])
         return path
 
-    def beats(self) -> dict[str, Beat]:
-        """The latest heartbeat of each process."""
+    def beats(self, prefix: str = "") -> dict[str, Beat]:
+        """The latest heartbeat of each process whose name starts with `prefix`."""
         beats: dict[str, Beat] = {}
         for _ in range(3):  # A beat may be replaced between listing and reading.
-            paths = list(self.workspace.sizes(self._path("beats")))
+            listed = self.workspace.sizes(self._path("beats"))
+            paths = [path for path in listed if path.startswith(self._path(f"beats/{prefix}"))]
             records = self.workspace.read_json(paths)
             for path, record in records.items():
                 beats[path.rpartition("/")[2].partition(".")[0]] = Beat(**record)
@@ -128,7 +145,7 @@ class Launch:
         return str(record["reason"]) if record else None
 
     def is_dead(self) -> bool:
-        """Whether its driver is known to be gone, or nothing has been heard for ten minutes."""
+        """Whether its driver is known to be gone, or has been silent for ten minutes."""
         if self._owner and self._owner["host"] == _host():
             try:
                 os.kill(self._owner["pid"], 0)
@@ -137,7 +154,7 @@ class Launch:
             except PermissionError:
                 pass
         created = int(self.name.partition("-")[0], 16) / 1e6
-        heard = max([created, *(beat.time for beat in self.beats().values())])
+        heard = max([created, *(beat.time for beat in self.beats(DRIVER).values())])
         return time.time() - heard > _SILENT_SECONDS
 
     def delete(self) -> None:

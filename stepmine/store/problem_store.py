@@ -7,6 +7,7 @@ the newest snapshot does not list can never be committed, and is safe to delete.
 """
 
 import fcntl
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ import pyarrow as pa
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.problem_tables import IMPORT_TABLES, PROBLEM_TABLES
 from stepmine.store.workspace import Workspace, unique_name
+
+log = logging.getLogger(__name__)
 
 _COMMITS = "commits/imports"
 _SNAPSHOT = re.compile(rf"{_COMMITS}/(\d+)\.json")
@@ -34,12 +37,15 @@ class Snapshot:
 
 def latest_snapshot(workspace: Workspace) -> Snapshot:
     """The newest whole snapshot. One that was cut short only uses up its number."""
-    found = filter(None, map(_SNAPSHOT.fullmatch, workspace.sizes(_COMMITS)))
+    sizes = workspace.sizes(_COMMITS)
+    found = filter(None, map(_SNAPSHOT.fullmatch, sizes))
     paths = {int(match[1]): match[0] for match in found}
     next_number = max(paths, default=0) + 1
     for _, path in sorted(paths.items(), reverse=True):
         if record := workspace.read_json([path]).get(path):
             return Snapshot(record["files"], next_number)
+        if sizes[path]:
+            log.warning("%s is damaged. Repeat the import that wrote it.", workspace.uri(path))
     return Snapshot({table: {} for table in IMPORT_TABLES}, next_number)
 
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import (
+    RECORD_WRITE_SECONDS,
     VOID,
     Attempt,
     commit,
@@ -17,8 +18,6 @@ from stepmine.store.attempts import (
     superseded,
 )
 from stepmine.store.workspace import Workspace
-
-_RECORD_WRITE_SECONDS = 1.0
 
 
 def sweep(workspace: Workspace, round: int) -> None:
@@ -65,5 +64,5 @@ def _void(workspace: Workspace, path: str) -> bool:
         workspace.write_json(path, VOID)
         return True
     if path not in workspace.read_json([path]):
-        time.sleep(_RECORD_WRITE_SECONDS)  # Cut short for good, or being written right now?
+        time.sleep(RECORD_WRITE_SECONDS)  # Cut short for good, or being written right now?
     return bool(workspace.read_json([path]).get(path, VOID) == VOID)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 import stepmine
@@ -70,6 +71,9 @@ def test_status_watches_a_run_and_a_signal_keeps_its_finished_trees(tmp_path, st
             ):
                 time.sleep(0.3)
             running = cli("status", "-w", workspace).stdout
+            # As under Slurm, the worker processes get the signal too.
+            for process in psutil.Process(driver.pid).children() if processes > 1 else ():
+                process.send_signal(stop)
             driver.send_signal(stop)
             output, _ = driver.communicate(timeout=60)
     assert "Round 1: running on" in running

@@ -126,6 +126,23 @@ def test_a_job_whose_problems_mostly_fail_stops_early(simulated_server, tmp_path
     assert 16 <= rows(workspace, "SELECT count(*) FROM outcomes")[0][0] < 40
 
 
+def test_problems_that_always_fail_cannot_keep_a_round_from_ending(simulated_server, tmp_path):
+    workspace = tmp_path / "workspace"
+    add_problems(workspace, [f"The server refuses question {n}." for n in range(30)])
+    job = simulated_job(simulated_server, run={"concurrency": 1})
+    with pytest.raises(stepmine.StepmineError, match="Most problems are failing"):
+        stepmine.generate(job, workspace=workspace)
+    assert stepmine.generate(job, workspace=workspace).this_call.failed == 30
+
+
+def test_a_resume_with_another_grader_says_to_regrade(
+    mined_copy, simulated_server, monkeypatch, caplog
+):
+    monkeypatch.setattr("stepmine.jobs.manifest.GRADER_VERSION", "next")
+    stepmine.generate(simulated_job(simulated_server), workspace=mined_copy)
+    assert "stepmine regrade --round 1" in caplog.text
+
+
 def test_a_lasting_outage_stops_the_job_and_fails_no_problem(tmp_path):
     workspace = import_simulated(tmp_path, 40)
     server_life = serving(slots=2, token_seconds=0.001)

@@ -1,11 +1,12 @@
 import json
+from pathlib import Path
 
 import pytest
 
 import stepmine
 from benchmarks.rig import all_rows
 from stepmine.schemas.errors import StorageError
-from tests.support.simulated import simulated_job
+from tests.support.simulated import import_simulated, simulated_job
 
 
 def set_golds(workspace, golds):
@@ -91,3 +92,15 @@ def test_repair_drops_a_damaged_tree_file_and_generate_makes_it_again(
     summary = stepmine.generate(simulated_job(simulated_server), workspace=mined_copy)
     assert summary.this_call.done == dropped > 0
     assert all_rows(mined_copy) == all_rows(mined)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b"PAR1")])
+def test_a_lost_problem_file_comes_back_by_import_and_costs_no_tree(mined, mined_copy, damage):
+    (file,) = mined_copy.glob("problems/*.parquet")
+    damage(file)
+    with pytest.raises(StorageError, match=rf"(?s){file.name}.*stepmine repair"):
+        query(mined_copy, "FROM sft")
+    report = stepmine.repair(workspace=mined_copy)
+    assert (report.damaged, report.needs_import) == ((str(file),), True)
+    import_simulated(mined_copy.parent, 24)
+    assert query(mined_copy, "FROM sft ORDER BY ALL") == query(mined, "FROM sft ORDER BY ALL")

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -12,7 +13,8 @@ from stepmine.schemas.records import Problem
 from stepmine.search.rows import done_rows, failed_rows
 from stepmine.search.tree import Tree
 from stepmine.store.attempts import commit, concatenate, read_attempts, record_path, to_tables
-from stepmine.store.sweep import sweep
+from stepmine.store.recovery import restore_records
+from stepmine.store.sweep import retire, sweep
 from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace
 
@@ -53,14 +55,14 @@ def globbed(store, monkeypatch):
 
 
 def die_at(monkeypatch, operation):
-    """Let the process die at its n-th write or delete. A write is left cut short."""
+    """Let the process die at its n-th write or delete. Its file is left cut short."""
     count = iter(range(10**6))
     writer, delete = Workspace.writer, Workspace.delete
 
     def dying_writer(self, path):
         if next(count) == operation:
             with writer(self, path) as file:
-                file.write(b'{"na')
+                file.write(b"" if path.endswith(".json") else b"PAR1")
             raise Killed
         return writer(self, path)
 
@@ -72,7 +74,7 @@ def die_at(monkeypatch, operation):
 
     monkeypatch.setattr(Workspace, "writer", dying_writer)
     monkeypatch.setattr(Workspace, "delete", dying_delete)
-    monkeypatch.setattr("stepmine.store.sweep._RECORD_WRITE_SECONDS", 0)
+    monkeypatch.setattr("stepmine.store.sweep.RECORD_WRITE_SECONDS", 0)
 
 
 def test_newest_regrade_then_done_then_first(store, monkeypatch):
@@ -145,6 +147,50 @@ def test_sweeping_never_changes_the_views(store, monkeypatch, seed):
     assert max(Counter(problem for problem, _ in before).values()) == 1
     sweep(store, 1)
     assert shown(store) == globbed(store, monkeypatch) == before
+
+
+def test_two_sweeps_at_once_lose_no_row(store, monkeypatch):
+    """The second lists a rewrite beside its source, just before the first retires the source."""
+    put(store, "ab", 1)
+    source = put(store, "bc", 2)
+    put(store, "c", 2, origin=source.origin)
+    listings = [read_attempts(store)]
+    retire(store, source)
+    monkeypatch.setattr(
+        "stepmine.store.sweep.read_attempts",
+        lambda *args: listings.pop() if listings else read_attempts(*args),
+    )
+    sweep(store, 1)
+    assert shown(store) == [("a", 1), ("b", 1), ("c", 2)]
+
+
+@pytest.fixture
+def no_pause(monkeypatch):
+    for module in ("attempts", "recovery"):
+        monkeypatch.setattr(f"stepmine.store.{module}.RECORD_WRITE_SECONDS", 0)
+
+
+@pytest.mark.parametrize("content", ['{"na', '{"nane": "x"}', "7"])
+def test_a_damaged_record_is_named_and_its_trees_outlive_it(store, no_pause, monkeypatch, content):
+    record = record_path(1, put(store, "ab", 1).name)
+    put(store, "bc", 2)
+    Path(store.uri(record)).write_text(content)
+    for reader in (open_tables, lambda store: sweep(store, 1)):
+        with pytest.raises(StorageError, match=rf"{record} is damaged.*stepmine repair"):
+            reader(store)
+    assert restore_records(store) == [record]
+    sweep(store, 1)
+    assert shown(store) == globbed(store, monkeypatch) == [("a", 1), ("b", 1), ("c", 2)]
+
+
+@pytest.mark.parametrize(("lost", "kept"), [([], [("a", 1)]), (["nodes"], [])])
+def test_an_empty_record_is_restored_if_its_files_are_whole(store, no_pause, lost, kept):
+    attempt = put(store, "a", 1)
+    Path(store.uri(record_path(1, attempt.name))).write_text("")
+    for table in lost:
+        Path(store.uri(attempt.path(table))).write_text("PAR1")
+    assert len(restore_records(store)) == 1
+    assert (shown(store), restore_records(store)) == (kept, [])
 
 
 def test_a_missing_file_is_named(store):
