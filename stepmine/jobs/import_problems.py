@@ -148,7 +148,7 @@ def _questions(source: Source, column: str | None) -> list[HeldOutQuestion]:
         if column is None:
             raise
         return _questions(source, None)
-    if unread := [row for row in rows if row.reason]:
+    if unread := [row for row in rows if not row.question]:
         raise UsageError(
             f"Cannot decontaminate against {source.name}: row {unread[0].row} gives no question "
             f"({unread[0].detail}), so its copies would slip through. Mend or remove that row."

@@ -9,9 +9,17 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from stepmine.grading import gold_fault
-from stepmine.problems.cells import Holds, gold_texts, question_text
+from stepmine.problems.asks import has_parts, may_ask_for_several, only_asks_for_proof
+from stepmine.problems.cells import Holds, gold_texts, marked_solution, question_text
 from stepmine.problems.identity import problem_id
-from stepmine.problems.layout import Cells, Layout, detect_layout, expected_columns, first_filled
+from stepmine.problems.layout import (
+    Cells,
+    Layout,
+    detect_layout,
+    expected_columns,
+    first_filled,
+    gold_disagreement,
+)
 from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import (
     MAX_GOLDS,
@@ -20,18 +28,19 @@ from stepmine.problems.rows import (
     Rejection,
     Row,
     Unreadable,
+    is_blank,
     to_json,
 )
+from stepmine.problems.solutions import boxes_differ
 from stepmine.problems.sources import Source
 from stepmine.problems.spreadsheets import has_decimal_commas, spreadsheet_fault
 
 _SAMPLE_ROWS = 200
-_NO_GOLD = {"notfound", "not found", "n/a", "#n/a", "nan", "null", "unknown", "tbd", "?", "-"}
+_NO_GOLD = {
+    *("notfound", "not found", "not provided", "not given", "unknown", "tbd"),
+    *("n/a", "#n/a", "nan", "null", "?", "-"),
+}
 _PROOF_GOLD = re.compile(r"(\\text\{)?\s*(proof|proved|proven|q\.?e\.?d|\\blacksquare)\W*", re.I)
-_ASKS_FOR_PROOF = re.compile(r"\b(prove|show that)\b", re.I)
-_ASKS_FOR_VALUE = re.compile(
-    r"\?|\b(find|determine|compute|calculate|evaluate|solve|simplify|what|how)\b", re.I
-)
 _TOTALS_ROW = {"total", "totals", "grand total", "sum"}
 _SYNTHETIC_SOURCES = {"synthetic_math", "synthetic_amc", "orca_math"}  # Of NuminaMath.
 
@@ -81,6 +90,7 @@ class ProblemFile:
                 raise cells
             question = self._question(cells)
             key = problem_id(question)
+            self._check_review(cells, "problemisvalid", Reason.NO_QUESTION)
             answers = self._answers(cells, question) if self.layout.answer else []
         except Rejection as rejection:
             detail = _encodable(rejection.detail)
@@ -106,25 +116,37 @@ class ProblemFile:
 
     def _answers(self, cells: Cells, question: str) -> list[str]:
         layout = self.layout
-        golds = gold_texts(first_filled(cells, layout.answer), layout.holds)
+        cell = first_filled(cells, layout.answer)
+        golds = gold_texts(cell, layout.holds)
         golds = [_intact(gold) for gold in golds if gold.lower() not in _NO_GOLD]
         if layout.optional(cells, "questiontype") == "proof" or any(
             map(_PROOF_GOLD.fullmatch, golds)
         ):
             raise Rejection(Reason.PROOF, "it is marked as a proof")
         # The box that ends a proof holds the claim, which the question has given away.
-        if (layout.holds is not Holds.ANSWERS or not golds) and _only_asks_for_proof(question):
+        if (layout.holds is not Holds.ANSWERS or not golds) and only_asks_for_proof(question):
             raise Rejection(Reason.PROOF, "it asks for a proof and for no value")
         if not golds:
             raise Rejection(Reason.NO_ANSWER, f"it has no final answer in `{layout.answer[0]}`")
         if len(golds) > MAX_GOLDS:
             raise Rejection(Reason.TOO_LARGE, f"it has more than {MAX_GOLDS} accepted golds")
+        self._check_review(cells, "solutionisvalid", Reason.BAD_GOLD)
+        if solution := marked_solution(cell):
+            _check_covers(solution, question)
+        if doubt := gold_disagreement(cells, layout.answer):
+            raise Rejection(Reason.BAD_GOLD, f"the answer could be in {doubt}")
         if len(golds) > 1 and _is_true(layout.optional(cells, "ismultipleanswer")):
             golds = [", ".join(golds)]
         for gold in golds:
             if fault := _fault(gold, self.decimal_commas):
                 raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {fault}")
         return golds
+
+    def _check_review(self, cells: Cells, column: str, reason: Reason) -> None:
+        """NuminaMath-1.5 ships the rows that failed its own review, and says so in two columns."""
+        verdict = self.layout.optional(cells, column)
+        if not (is_blank(verdict) or _is_true(verdict)):
+            raise Rejection(reason, f"its `{self.layout.columns[column]}` is {str(verdict)[:80]!r}")
 
     def _is_marked_synthetic(self, cells: Cells) -> bool:
         if (flag := self.layout.optional(cells, "synthetic")) is not None:
@@ -150,7 +172,7 @@ def open_problem_file(source: Source, options: ReadOptions) -> Iterator[ProblemF
             raise Unreadable(_why_no_rows(first, file.format))
         layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
         golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
-        commas = file.decimal_commas_possible and has_decimal_commas(golds)
+        commas = file.delimiter is not None and has_decimal_commas(golds, file.delimiter)
         name = options.name or source.set_name
         yield ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
 
@@ -166,11 +188,14 @@ def _fault(gold: str, decimal_commas: bool) -> str | None:
     return spreadsheet_fault(gold, decimal_commas=decimal_commas) or gold_fault(gold)
 
 
-def _only_asks_for_proof(question: str) -> bool:
-    lowered = question.lower()
-    if not ("prove" in lowered or "show that" in lowered):  # Far quicker than the patterns.
-        return False
-    return bool(_ASKS_FOR_PROOF.search(question)) and not _ASKS_FOR_VALUE.search(question)
+def _check_covers(solution: str, question: str) -> None:
+    """A model that answers every part would be marked wrong against the last part's box."""
+    if has_parts(question):
+        detail = "the question has several parts, and a solution's last box answers one; split it"
+        raise Rejection(Reason.BAD_GOLD, detail)
+    if boxes_differ(solution) and may_ask_for_several(question):
+        detail = "the question seems to ask for several values, boxed apart; put them in one box"
+        raise Rejection(Reason.BAD_GOLD, detail)
 
 
 def _is_true(cell: Any) -> bool:

@@ -10,31 +10,23 @@ from typing import Any
 
 from stepmine.problems.json_rows import WrittenFloat
 from stepmine.problems.rows import Reason, Rejection, is_blank
-from stepmine.prompts.boxed import last_boxed
+from stepmine.problems.solutions import has_marker, is_bare_value, is_prose, marked_answer
 
-# What DAPO and verl wrap around a question. It asks for another answer format than ours.
+# What DAPO, verl and their kin wrap around a question. It asks for their answer format, not ours.
+_USE_A_BOX = (
+    r"(?:Let's think step by step and output the|Please reason step by step, and put your"
+    r"|Return your) final (?:answer|response) within \\boxed\{\}\.?"
+)
 _PREAMBLE = re.compile(
-    r"Solve the following math problem step by step\. The last line of your response "
-    r".{0,200}?is the answer to the problem\.\s+",
+    r"(?:Solve the following math problem step by step\. The last line of your response "
+    rf".{{0,200}}?is the answer to the problem\.|{_USE_A_BOX})\s+",
     re.DOTALL,
 )
 _POSTSCRIPT = re.compile(
-    r'Remember to put your answer on its own line after "Answer:"\.$'
-    r'|Let\'s think step by step and output the final answer (after "####"|within \\boxed\{\})\.$'
-    r"|Please reason step by step, and put your final answer within \\boxed\{\}\.$"
+    r'(?:Remember to put your answer on its own line after "Answer:"\.?'
+    r'|Let\'s think step by step and output the final answer after "####"\.?'
+    rf"|Present the answer in LaTex format: \\boxed\{{Your answer\}}|{_USE_A_BOX})$"
 )
-_MARKERS = ("\\boxed", "####", "\\fbox", "nswer is", "inal answer:")
-_ANSWER_IS = re.compile(r"(?:[Ff]inal answer(?: is)?:|[Aa]nswer is:)\s*(.+)")
-_STATED_NUMBER = re.compile(r"(?:####\s*|nswer is )(-?\$?\d(?:[\d,./]*\d)?)\.? *$", re.MULTILINE)
-_BOX = r"\\(?:boxed|fbox)\s*(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})"
-_BOXES_SIDE_BY_SIDE = re.compile(
-    rf"({_BOX})(?:[\s$,]|\\[][() ]|\\q?quad|\\text\{{|\}}|and|or|\w(?:_\w)?\s*=){{1,20}}({_BOX})"
-    r"(?!.*\\(?:boxed|fbox))",
-    re.DOTALL,
-)
-_PROSE = re.compile(r"(?<!\\)\b[^\W\d_]{2,}[,.]? [^\W\d_]+ [^\W\d_]{2,}|\n|\. [A-Z]")
-_WORKING = re.compile(r"(?<!,)\s|=|\.$|^[A-Za-z]{2,}$")
-_TEXT_COMMAND = re.compile(r"\\(?:text|mbox)\w*\s*\{[^{}]*\}")
 _QUOTED_LITERAL = re.compile(r"""\[?[\[{]\s*["']""")
 _SPOKEN_BY = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
@@ -69,16 +61,16 @@ def question_text(cell: Any) -> str:
     text = cell.replace("\r\n", "\n").strip()
     if preamble := _PREAMBLE.match(text):
         text = text[preamble.end() :]
-    if text.endswith(('".', "}.")) and (postscript := _POSTSCRIPT.search(text)):
+    if text.endswith(('".', "}.", '"', "}")) and (postscript := _POSTSCRIPT.search(text)):
         text = text[: postscript.start()].rstrip()
     return text
 
 
-def has_marker(cell: Any) -> bool:
-    """Whether the cell is a worked solution that points out its final answer."""
-    if isinstance(cell, list) and cell:  # Several solutions, or a chat.
-        cell = str(cell[-1])
-    return isinstance(cell, str) and any(marker in cell for marker in _MARKERS)
+def marked_solution(cell: Any) -> str | None:
+    """The worked solution that a cell's gold is taken from, if it is taken from one."""
+    cell = _turn(structured(cell), "assistant")
+    first = cell[0] if isinstance(cell, list) and cell else cell
+    return first if isinstance(first, str) and has_marker(first) else None
 
 
 def gold_texts(cell: Any, holds: Holds) -> list[str]:
@@ -101,33 +93,13 @@ def _gold(cell: Any, holds: Holds) -> str:
     if not isinstance(cell, str):
         raise Rejection(Reason.BAD_GOLD, f"the answer is a {type(cell).__name__}, not text")
     if has_marker(cell):
-        return _trim(_marked_answer(cell) or "")
+        return _trim(marked_answer(cell) or "")
     if holds is Holds.ANSWERS:
         return _trim(cell)
-    sign = _WORKING if holds is Holds.SOLUTIONS else _PROSE
-    return (
-        "" if len(cell) > 200 or sign.search(_TEXT_COMMAND.sub("", cell.strip())) else _trim(cell)
-    )
-
-
-def _marked_answer(solution: str) -> str | None:
-    last_line = solution.rstrip().rpartition("\n")[2]
-    stated = "nswer" in last_line and _ANSWER_IS.search(last_line)
-    if stated and not has_marker(stated[1]) and stated[1].count("{") == stated[1].count("}"):
-        return stated[1].removesuffix("I hope it is correct.").rstrip().removesuffix(".")
-    # Earlier in a solution, `####` is a Markdown heading.
-    if "####" in last_line and not has_marker(hashed := last_line.rpartition("####")[2]):
-        return hashed
-    box = solution.rfind("\\boxed")
-    if box > 0 and solution.rfind("\\boxed", max(0, box - 200), box) >= 0:
-        pair = _BOXES_SIDE_BY_SIDE.search(solution[-1000:])
-        if pair and pair[1] != pair[2]:
-            detail = f"the solution ends in several boxes, {pair[1]} and {pair[2]}; give one answer"
-            raise Rejection(Reason.BAD_GOLD, detail)
-    if (boxed := last_boxed(solution[max(box, 0) :])) is not None:
-        return boxed
-    numbers = _STATED_NUMBER.findall(solution)
-    return numbers[-1] if numbers else None
+    if len(cell) > 200:
+        return ""
+    is_gold = is_bare_value(cell) if holds is Holds.SOLUTIONS else not is_prose(cell)
+    return _trim(cell) if is_gold else ""
 
 
 def _trim(gold: str) -> str:

@@ -160,7 +160,8 @@ class _Scanner:
                     self._at = end
                     return _parse(number, self._text[start:end])
             if not self._extend():
-                raise self.damage(f"item {number} is cut short or is not valid JSON")
+                begins = self._text[self._at : self._at + 30].partition("\n")[0]
+                raise self.damage(f"item {number} ({begins!r}...) is cut short or is not JSON")
 
     def enter_wrapper(self) -> bool:
         end = _wrapper_end(self._text) if self.peek() == "{" else None

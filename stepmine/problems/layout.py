@@ -5,10 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
-from stepmine.problems.cells import Holds, gold_texts, has_marker, question_text, structured
+from stepmine.problems.cells import Holds, gold_texts, question_text, structured
+from stepmine.problems.identity import as_typed
 from stepmine.problems.rows import Rejection, Unreadable, column_key, is_blank
+from stepmine.problems.solutions import has_marker
 
 Cells = dict[str, Any]
 
@@ -68,6 +71,11 @@ def detect_layout(
     names = _column_names(sample)
     asked = _choose(sample, names, "question", question, _QUESTION_TIERS, question_text)
     golds = _choose(sample, names, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
+    if asked[0] in golds and not any(_is_chat(cells, asked[0]) for cells in sample):
+        raise Unreadable(
+            f"`{asked[0]}` cannot be both the question and the answer. "
+            "Name two columns with --question and --answer."
+        )
     columns = {_key(name): name for name in reversed(names)}
     # SVAMP and ASDiv keep the story in `body`, and OlympiadBench its setting in `context`.
     lead_in = columns.get("body") or ("finalanswer" in columns and columns.get("context"))
@@ -89,6 +97,11 @@ def first_filled(cells: Cells, columns: Sequence[str]) -> Any:
     return None
 
 
+def gold_disagreement(cells: Cells, columns: Sequence[str]) -> str | None:
+    """Name a row's gold columns and their values, if these differ."""
+    return _disagreement(cells, columns, _golds)
+
+
 def _lookup(cells: Any, column: str) -> Any:
     """A value by its name in any spelling, or by a path such as `reward_model.ground_truth`."""
     if not isinstance(cells, dict):
@@ -99,6 +112,10 @@ def _lookup(cells: Any, column: str) -> Any:
     if dot and parent in cells:
         return _lookup(structured(cells[parent]), rest)
     return next((cells[name] for name in cells if _key(str(name)) == _key(column)), None)
+
+
+def _is_chat(cells: Cells, column: str) -> bool:
+    return isinstance(structured(_lookup(cells, column)), list)
 
 
 def _column_names(sample: Sequence[Cells]) -> list[str]:
@@ -117,7 +134,7 @@ def _choose(
     part: str,
     chosen: str | None,
     tiers: Sequence[Sequence[str]],
-    read: Callable[[Any], object],
+    read: Callable[[Any], str],
 ) -> tuple[str, ...]:
     def is_filled(column: str) -> bool:
         return any(not is_blank(_lookup(cells, column)) for cells in sample)
@@ -132,14 +149,23 @@ def _choose(
     if not present:
         raise Unreadable(_missing(part, chosen, names))
     columns = next((found for tier in present if (found := list(filter(is_filled, tier)))), None)
-    for cells in sample if columns and len(columns) > 1 else ():
-        values = {name: value for name in columns or () if (value := read(_lookup(cells, name)))}
-        if len(set(values.values())) > 1:
-            shown = " and ".join(
-                f"`{name}` ({str(value)[:40]!r})" for name, value in values.items()
-            )
-            raise Unreadable(f"the {part} could be in {shown}. Choose one with --{part}.")
+    for cells in sample:
+        if doubt := _disagreement(cells, columns or (), read):
+            raise Unreadable(f"the {part} could be in {doubt}. Choose one with --{part}.")
     return tuple(columns or present[0])
+
+
+def _disagreement(cells: Cells, columns: Sequence[str], read: Callable[[Any], str]) -> str | None:
+    if len(columns) < 2:
+        return None
+    texts = {name: " ".join(as_typed(read(_lookup(cells, name))).split()) for name in columns}
+    texts = {name: text for name, text in texts.items() if text}
+    if len(set(texts.values())) < 2:
+        return None
+    by_position = enumerate(zip_longest(*texts.values()))
+    start = max(0, next(at for at, letters in by_position if len(set(letters)) > 1) - 20)
+    cut = "..." if start else ""
+    return " and ".join(f"`{name}` ({cut + texts[name][start : start + 40]!r})" for name in texts)
 
 
 def _holds(sample: Sequence[Cells], columns: Sequence[str]) -> Holds:
@@ -162,5 +188,5 @@ def _missing(part: str, chosen: str | None, names: list[str]) -> str:
         close = get_close_matches(chosen, names, n=1)
         hint = f" Did you mean `{close[0]}`?" if close else ""
         return f"it has no column `{chosen}`. Its columns are {listed}.{hint}"
-    remedy = ", or pass --no-answers." if part == "answer" else ", or add a header row."
+    remedy = ", or pass --no-answers." if part == "answer" else ", or give a table a header row."
     return f"found no {part} among its columns ({listed}). Name the column with --{part}{remedy}"

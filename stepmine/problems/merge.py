@@ -144,7 +144,7 @@ class Merge:
                     entry.eval_match = matcher.match(text, family)
                 if entry.stored and entry.source == source:
                     log.reread.add(source)
-                reason, detail = self._judge(entry, golds, source, key)
+                reason, detail = self._judge(entry, golds, source, row, key)
                 if not reason:
                     self.in_doubt += entry.gold_conflict is not None and not entry.stored
                     tally.present += entry.stored
@@ -157,7 +157,7 @@ class Merge:
             yield index, None, reason, detail
 
     def _judge(
-        self, entry: Entry, golds: Golds, source: str, key: str
+        self, entry: Entry, golds: Golds, source: str, row: int, key: str
     ) -> tuple[str | None, str | None]:
         """The reason and detail of a sound row's rejection, or neither if it is the problem."""
         if entry.eval_match and not entry.stored:
@@ -171,10 +171,14 @@ class Merge:
             return Reason.CONTAMINATED.value, f"same text as {entry.place} ({key})"
         if agrees:
             return Reason.DUPLICATE.value, f"same question as {entry.place}"
+        is_edited = (entry.source, entry.row) == (source, row)
+        other = "its earlier import" if is_edited else entry.place
         if not entry.golds:
-            detail = f"same question as {entry.place}, which has no gold; --update-golds adds it"
+            detail = f"same question as {other}, which has no gold; --update-golds adds it"
             return Reason.DUPLICATE.value, detail
-        detail = f"it gives {_shown(golds)}, but {entry.place} has {_shown(entry.golds)}"
+        detail = f"it gives {_shown(golds)}, but {other} has {_shown(entry.golds)}"
+        if is_edited:
+            detail += "; --update-golds replaces it"
         return Reason.CONFLICT.value, detail
 
 

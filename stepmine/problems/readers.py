@@ -25,7 +25,8 @@ class OpenFile:
     format: str
     """For the user to read, such as `CSV with semicolons (Windows-1252, header in row 3)`."""
     rows: Iterator[Row]
-    decimal_commas_possible: bool = False
+    delimiter: str | None = None
+    """What separates the cells, if the file is a table of text."""
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def _open_text_rows(path: Path, suffix: str, expected: Collection[str]) -> Itera
             header = table_rows.find_header(head, expected)
             notes += [f"header in row {header.row}"] if header.row > 1 else []
             shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
-            yield OpenFile(shown, table_rows.read_table(file, header), header.delimiter == ";")
+            yield OpenFile(shown, table_rows.read_table(file, header), header.delimiter)
 
 
 def _describe(kind: str, notes: list[str]) -> str:

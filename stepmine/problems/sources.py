@@ -14,6 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
+from stepmine.store.workspace import MARKER
 
 _DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 _SHARD_SUFFIX = re.compile(r"[-_]\d+-of-\d+.*")
@@ -81,12 +82,16 @@ def _expand(location: str) -> list[Source]:
 
 
 def _data_files(fs: fsspec.AbstractFileSystem, folder: str) -> list[str]:
+    paths = fs.find(folder)
+    # The default workspace lies below the current folder, and its tables are no problem files.
+    workspaces = tuple(path.removesuffix(MARKER) for path in paths if path.endswith(f"/{MARKER}"))
+
     def is_data(path: str) -> bool:
         parts = PurePosixPath(path).relative_to(folder).parts
         hidden = any(part.startswith((".", "_")) for part in parts)
         return bool(_DATA_SUFFIX.search(path)) and not hidden and parts[-1] not in _BOOKKEEPING
 
-    return sorted(filter(is_data, fs.find(folder)))
+    return sorted(path for path in paths if is_data(path) and not path.startswith(workspaces))
 
 
 def _without_secrets(location: str) -> str:

@@ -29,6 +29,12 @@ def test_folders_globs_and_lists_name_each_file_once(project):
     ]
 
 
+def test_a_folder_that_holds_the_workspace_can_be_imported_again(project):
+    project.write("a.jsonl", [("A?", "1")])
+    project.load("")
+    assert [(file.problem_set, file.present) for file in project.load("").files] == [("a", 1)]
+
+
 @pytest.mark.parametrize("name", ["missing.jsonl", "*.jsonl", ""])
 def test_naming_nothing_is_an_error(project, name):
     with pytest.raises(UsageError, match="Check the path"):

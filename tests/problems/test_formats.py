@@ -146,6 +146,22 @@ def test_a_comma_is_a_list_where_decimals_have_points(project):
     assert read(path) == [("Roots?", "2,5"), ("5/2?", "2.5")]
 
 
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_many_decimal_commas_are_doubt_with_any_delimiter(project, delimiter):
+    golds = ["27,0", "0,5", "3.159,0", "4"]
+    path = project.write("a.csv", table([("A?", gold) for gold in golds], delimiter=delimiter))
+    assert read(path) == [(2, "bad_gold"), (3, "bad_gold"), (4, "bad_gold"), ("A?", "4")]
+    path = project.write("a.csv", table([("Roots?", "2,5"), ("A?", "4")], delimiter=delimiter))
+    assert read(path) == [("Roots?", "2,5"), ("A?", "4")]
+
+
+def test_what_a_spreadsheet_made_of_a_gold_is_no_gold(project):
+    changed = ["1/2/2024", "02.01.2024", "2024-01-02", "2024/1/2 0:00", "1.23457E+11"]
+    intact = ["1/2024", "2024-1", "6.02E+23", "2.70E+01", "1.23457e11"]
+    path = project.write("a.csv", table([("A?", gold) for gold in changed + intact]))
+    assert [outcome for _, outcome in read(path)] == ["bad_gold"] * len(changed) + intact
+
+
 def test_tsv_needs_no_quoting(project):
     path = project.write("a.tsv", 'question\tanswer\n"Two" plus 1?\t3\n')
     assert read(path) == [('"Two" plus 1?', "3")]
@@ -157,6 +173,7 @@ REFUSED = {
     "no-header.csv": ("What is 1 + 1?,2\nAnd 2 + 2?,4\n", "header row"),
     "cut.json": (ARRAY[:-20], "breaks at line 10"),
     "unclosed.json": (ARRAY[:-1], "closing"),
+    "fenced.json": (f"```json\n{ARRAY}\n```", "line 1: item 1 .'```json'"),
     "splits.json": (json.dumps({"train": ROWS, "test": ROWS}), "more than one list"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-12], "cut short"),
     "cut.parquet": (parquet(ROWS)[:-20], "cut short"),

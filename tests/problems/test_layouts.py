@@ -27,6 +27,12 @@ LAYOUTS = {
     "math500": {"problem": Q, "solution": r"\boxed{x}", "extra_info": {"answer": "42"}},
     "numina": {"problem": Q, "solution": "#### Step 1\nMultiply.\n\\[\n\\boxed{42}\n\\]"},
     "numina-1.5": {"problem": Q, "solution": "Multiply the two.", "answer": "42"},
+    "numina-1.5-reviewed": {
+        "problem": Q,
+        "answer": "42",
+        "problem_is_valid": "Yes",
+        "solution_is_valid": "Yes",
+    },
     "metamath": {"query": Q, "response": "Multiply.\n#### 42\nThe answer is: 42"},
     "dapo": {"prompt": chat(DAPO), "reward_model": {"ground_truth": "42", "style": "rule"}},
     "verl": {
@@ -34,6 +40,21 @@ LAYOUTS = {
         "reward_model": {"ground_truth": "42"},
         "extra_info": {"answer": "Multiply.\n#### 42", "question": Q},
     },
+    "verl-box-first": {
+        "prompt": chat(rf"Return your final response within \boxed{{}}. {Q}"),
+        "gt": 42,
+    },
+    "verl-box-last": {
+        "prompt": chat(f"{Q}\n\nPresent the answer in LaTex format: \\boxed{{Your answer}}"),
+        "reward_model": {"ground_truth": "42"},
+    },
+    "box-then-prose": {
+        "problem": Q,
+        "solution": "\\boxed{42}\nThe answer is: 42 in all, as shown.",
+    },
+    "box-then-hashes": {"problem": Q, "solution": r"It is \boxed{42}. #### Done"},
+    "bold-label": {"problem": Q, "solution": "Multiply.\n**Final answer:** 42"},
+    "twin-columns": {"problem": Q, "question": Q.replace(" ", "\xa0"), "answer": "42"},
     "verl-saved-by-pandas": {"prompt": str(chat(Q)), "reward_model": "{'ground_truth': '42'}"},
     "olympiadbench": {"context": None, "question": Q, "solution": ["So."], "final_answer": ["42"]},
     "aime": {"Problem": Q, "Solution": r"\boxed{042}", "Answer": 42, "question": Q},
@@ -92,6 +113,12 @@ def test_synthetic_problems_and_families(project):
     [
         ({"problem": "Prove that 2 is prime.", "solution": "It has no other divisor."}, "proof"),
         ({"problem": "Show that $x > 0$.", "solution": r"Thus $\boxed{x > 0}$."}, "proof"),
+        ({"problem": "Prove that one can find a prime.", "solution": r"\boxed{2}"}, "proof"),
+        ({"problem": "Show that n > 0, no matter how.", "solution": r"\boxed{n > 0}"}, "proof"),
+        ({"problem": "Demonstrate that 7 is odd.", "solution": r"\boxed{7 = 6 + 1}"}, "proof"),
+        ({"problem": "求证 $x > 0$。", "solution": r"\boxed{x > 0}"}, "proof"),
+        ({"problem": Q, "answer": "42", "problem_is_valid": "Incomplete"}, "no_question"),
+        ({"problem": Q, "answer": "42", "solution_is_valid": "Problem not solved"}, "bad_gold"),
         ({"problem": Q, "answer": "proof"}, "proof"),
         ({"problem": Q, "answer": "notfound"}, "no_answer"),
         ({"problem": Q, "answer": " "}, "no_answer"),
@@ -112,6 +139,62 @@ def test_a_row_without_a_usable_gold_is_rejected_whole(project, row, reason):
 def test_a_proof_that_asks_for_a_value_is_taken(project):
     row = {"problem": "Find the least prime, and prove it.", "solution": r"It is \boxed{2}."}
     assert project.load("a.jsonl", [row]).added == 1
+
+
+@pytest.mark.parametrize(
+    ("question", "solution"),
+    [
+        ("Let $f(x)=x^2$.\n(1) Find $f(3)$;\n(2) Find the minimum.", r"It is 9; then \boxed{0}."),
+        ("Let x = 2. $(Ⅰ)$ What is 2x? $(Ⅱ)$ Prove that x > 1.", r"\boxed{x > 1}"),
+        ("a) How many are red? b) How many are blue?", r"Red: \boxed{3}. Blue: \boxed{4}."),
+        ("Find the width and the length.", r"It is \boxed{3} wide, and the length is \boxed{13}."),
+        ("The sum is ____; the product is ____.", r"Sum: \boxed{5}. Product: \boxed{6}."),
+    ],
+)
+def test_the_last_box_is_no_gold_for_a_question_with_several_parts(project, question, solution):
+    project.load("a.jsonl", [{"problem": question, "solution": solution}])
+    project.load(
+        "b.jsonl", [{"messages": chat(question, {"role": "assistant", "content": solution})}]
+    )
+    assert project.rejects("reason") == [("bad_gold",)] * 2
+
+
+@pytest.mark.parametrize(
+    ("question", "solution"),
+    [
+        ("Given (1) f(0) = 1; (2) f(n + 1) = 2f(n). Find f(3).", r"\boxed{8}"),
+        ("Find f(1) if f is odd. Then find f(1) + f(2).", r"\boxed{8}"),
+        ("Which is even? (a) 7 (b) 8", r"So \boxed{8}. The choice is \boxed{\textbf{(b)}\ 8}"),
+        ("Find the sum of 3 and 5.", r"It is \boxed{8}. Counting on also gives \boxed{ 8 }."),
+        ("Find 3 and 5 added.", r"\boxed{\textbf{(8)}} thus \boxed{08.} thus \boxed{8}"),
+        ("Find x and y.", r"First \boxed{3}, from which we get \boxed{5}. In all: \boxed{3, 5}"),
+    ],
+)
+def test_conditions_choices_and_repeated_boxes_are_not_parts(project, question, solution):
+    assert project.load("a.jsonl", [{"problem": question, "solution": solution}]).added == 1
+
+
+def test_a_question_that_failed_its_review_is_still_held_out(project):
+    held_out = project.write("eval.jsonl", [{"problem": Q, "problem_is_valid": "Incomplete"}])
+    project.load("a.jsonl", [(Q, "42")], decontaminate=held_out)
+    assert project.rejects() == [(1, "contaminated")]
+
+
+def test_gold_columns_that_differ_late_in_a_file_cost_that_row(project):
+    rows = [{"question": f"{n} + 0?", "answer": n, "gold": n} for n in range(300)]
+    rows[-1]["gold"] = 0
+    project.load("a.jsonl", rows)
+    assert project.rejects() == [(300, "bad_gold")]
+
+
+def test_doubt_shows_where_two_columns_differ(project):
+    with pytest.raises(UsageError, match=r"in feet.*in yards"):
+        project.load("a.jsonl", [{"question": f"{Q * 5} in feet", "problem": f"{Q * 5} in yards"}])
+
+
+def test_one_column_is_not_both_question_and_answer(project):
+    with pytest.raises(UsageError, match="cannot be both"):
+        project.load("a.jsonl", [(Q, "42")], question="answer")
 
 
 def test_doubt_is_an_error_that_flags_settle(project):

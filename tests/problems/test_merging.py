@@ -72,6 +72,14 @@ def test_update_golds_in_the_same_file(project):
     assert report.golds_updated == 1
 
 
+def test_an_edited_gold_names_the_remedy(project):
+    project.load("a.jsonl", [("A?", "1")])
+    project.load("a.jsonl", [("A?", "2")])
+    assert project.rejects("detail") == [
+        ("it gives 2, but its earlier import has 1; --update-golds replaces it",)
+    ]
+
+
 def test_an_update_that_contradicts_itself_settles_nothing(project):
     project.load("a.jsonl", [("A?", "1")])
     project.load("b.jsonl", [("A?", "2"), ("A?", "3")], update_golds=True)

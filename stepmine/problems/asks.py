@@ -1,0 +1,50 @@
+"""What a question asks for, which tells whether one boxed value can answer it."""
+
+import re
+
+_PROOF = r"\bprove\b|\b(?:show|demonstrate|verify) that\b|证明|求证"
+_PROOF_HINTS = ("prove", "show that", "demonstrate that", "verify that", "证")
+# "Prove that one can find a prime" asks for no value.
+_VERB = (
+    r"(?<!\bcan )(?<!\bcannot )(?<!\balways )(?<!possible to )"
+    r"\b(?:find|determine|compute|calculate|evaluate|solve|simplify)\b|求(?!证)"
+)
+_ASKS_FOR_PROOF = re.compile(_PROOF, re.IGNORECASE)
+_ASKS_FOR_VALUE = re.compile(rf"[?？]|\b(?:what|how many|how much)\b|{_VERB}", re.IGNORECASE)
+_ASK = re.compile(rf"[?？]|{_PROOF}|{_VERB}", re.IGNORECASE)
+_ASKS_FOR_PAIR = re.compile(rf"(?:\bwhat\b|{_VERB})[^.?]{{0,300}}\band\b", re.IGNORECASE)
+_BLANK = re.compile(r"(?:\\?_){3,}")
+# A label stands apart from what precedes it, unlike the argument in `f(1)`.
+_LABEL = r"(?<![^\s$.;:?])(?:\((?:{0})\)|(?:{0})\))|（(?:{0})）"
+_FIRST_PART = re.compile(_LABEL.format("1|a|i|I|Ⅰ"))
+_SECOND_PART = re.compile(_LABEL.format("2|b|ii|II|Ⅱ"))
+_SECOND_PART_ENDS = ("2)", "b)", "i)", "I)", "Ⅱ)", "）")
+
+
+def only_asks_for_proof(question: str) -> bool:
+    lowered = question.lower()
+    if not any(hint in lowered for hint in _PROOF_HINTS):  # Far quicker than the patterns.
+        return False
+    return bool(_ASKS_FOR_PROOF.search(question)) and not _ASKS_FOR_VALUE.search(question)
+
+
+def has_parts(question: str) -> bool:
+    """Whether it has numbered parts that each ask for something. Numbered conditions are not."""
+    if not any(end in question for end in _SECOND_PART_ENDS):
+        return False
+    first = _FIRST_PART.search(question)
+    second = first and _SECOND_PART.search(question, first.end())
+    if not (first and second):
+        return False
+    return bool(
+        _ASK.search(question, first.end(), second.start()) and _ASK.search(question, second.end())
+    )
+
+
+def may_ask_for_several(question: str) -> bool:
+    """A weak sign, to be used with others: two requests, two blanks, or "find this and that"."""
+    return (
+        len(_ASK.findall(question)) > 1
+        or len(_BLANK.findall(question)) > 1
+        or bool(_ASKS_FOR_PAIR.search(question))
+    )
