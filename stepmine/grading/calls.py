@@ -32,7 +32,7 @@ _ARITIES = {
 }  # fmt: skip
 
 _WRAPPERS = frozenset(
-    {"Decimal", "Integer", "Float", "mpf", "array", "tensor", "str_", "list", "tuple"}
+    {"Decimal", "Integer", "Float", "mpf", "mpz", "array", "tensor", "str_", "list", "tuple"}
     | {f"{kind}{bits}" for kind in ("int", "uint", "float", "complex") for bits in (32, 64, 128)}
 )
 _RELATIONS = {"Eq": "=", "Ne": "!=", "Lt": "<", "Le": "<=", "Gt": ">", "Ge": ">=", "Contains": "in"}

@@ -1,5 +1,6 @@
 """Compare two trees. The gold's shape decides what an ambiguous prediction is taken for."""
 
+import re
 from collections.abc import Sequence
 
 from stepmine.grading import quantities, tree, words
@@ -7,12 +8,14 @@ from stepmine.grading.regions import compare_regions, may_be_interval
 from stepmine.grading.relations import assignment, compare_relations
 from stepmine.grading.scalars import compare_scalars, infinite_sign
 from stepmine.grading.tree import (
+    Apply,
     Choice,
     Clock,
     Combination,
     Group,
     Interval,
     Matrix,
+    Number,
     Numeral,
     Quantity,
     Ratio,
@@ -26,6 +29,7 @@ from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG, all_of, any_of,
 from stepmine.schemas.records import Verdict
 
 _UNORDERED = ("", "{}")
+_FUNCTION_NAME = re.compile(r"(\w+)\(([a-df-hj-z])\)")
 
 
 def compare(gold: Tree, predicted: Tree) -> Verdict:
@@ -68,7 +72,7 @@ def _simplified(item: Tree) -> Tree:
         case Relation((Group(_, names), Group(_, values)), ("=",)) if len(names) == len(values):
             pairs = zip(names, values, strict=True)
             return Group("", tuple(Relation(pair, ("=",)) for pair in pairs))
-        case Relation((Symbol(), Group("{}") as members), ("in",)):
+        case Relation((Symbol() | Group("()"), Group("{}") as members), ("in",)):
             return _simplified(members)
     return item
 
@@ -81,7 +85,7 @@ def _values(gold: Tree, predicted: Tree) -> Verdict:
             case Clock():
                 return quantities.compare_clocks(one, other)
     if isinstance(gold, Relation) or isinstance(predicted, Relation):
-        return UNDECIDED
+        return _sum_of_unknowns(gold, predicted)
     if isinstance(gold, Words) and isinstance(predicted, Words):
         return words.compare_words(gold.text, predicted.text)
     for one, other in ((gold, predicted), (predicted, gold)):
@@ -93,7 +97,9 @@ def _values(gold: Tree, predicted: Tree) -> Verdict:
     if isinstance(gold, Symbol) and isinstance(predicted, Symbol):
         if gold.name.lower() == predicted.name.lower():
             return CORRECT if gold.name.lower() in "abcdefghi" else UNDECIDED
-        return compare_scalars(gold, predicted)
+        return CORRECT if _is_reversed(gold, predicted) else compare_scalars(gold, predicted)
+    if gold in (Symbol("E"), Symbol("I")):
+        return UNDECIDED  # In a gold these are labels, and not sympy's constants.
     if not isinstance(gold, Quantity | tree.Scalar):
         return UNDECIDED
     if not isinstance(predicted, Quantity | tree.Scalar):
@@ -103,6 +109,22 @@ def _values(gold: Tree, predicted: Tree) -> Verdict:
     if verdict is WRONG and (_is_option(gold) or _is_option(predicted)):
         return UNDECIDED
     return verdict
+
+
+def _sum_of_unknowns(gold: Tree, predicted: Tree) -> Verdict:
+    """`m + n = 33` answers "find m + n". Other equations against a value are in doubt."""
+    match gold, predicted:
+        case Number(), Relation((Apply("add", terms) as total, Number() as value), ("=",)):
+            if len(tree.variables(total)) == len(terms) and all(type(t) is Symbol for t in terms):
+                return any_of([compare_scalars(gold, value), UNDECIDED])
+    return UNDECIDED
+
+
+def _is_reversed(gold: Symbol, predicted: Symbol) -> bool:
+    """A segment or an angle may be named from either end."""
+    figure, _, points = gold.name.partition(" ")
+    named = figure in (r"\overline", r"\angle") and points.isalpha() and points.isupper()
+    return named and predicted.name == f"{figure} {points[::-1]}"
 
 
 def _words_and_value(text: str, value: Tree, *, is_gold: bool) -> Verdict:
@@ -139,8 +161,11 @@ def _equations(gold: Relation, predicted: Relation) -> Verdict:
     first, second = assignment(gold), assignment(predicted)
     if not first or not second:
         return compare_relations(gold, predicted)
+    second = _with_argument_of(first[0], *second)
     names = first[0], second[0]
     values = compare(first[1], second[1])
+    if values is WRONG and _is_family(*first) and _is_family(*second):
+        return UNDECIDED
     if names[0] == names[1] or "" in names:
         return values
     if all(len(name) == 1 for name in names):
@@ -153,6 +178,22 @@ def _equations(gold: Relation, predicted: Relation) -> Verdict:
     if ("y" in names and "(" in "".join(names)) or names[1].lower() in ("answer", "result", "ans"):
         return values
     return doubt(values)
+
+
+def _with_argument_of(model: str, name: str, value: Tree) -> tuple[str, Tree]:
+    """Write `f(x) = 2x` as `f(n) = 2n`, if the model is `f(n)`."""
+    ours, theirs = _FUNCTION_NAME.fullmatch(model), _FUNCTION_NAME.fullmatch(name)
+    if not (ours and theirs and ours[1] == theirs[1] and is_scalar(value)):
+        return name, value
+    if tree.variables(value) != {theirs[2]}:
+        return name, value
+    return model, tree.rename(value, {theirs[2]: ours[2]})
+
+
+def _is_family(name: str, value: Tree) -> bool:
+    """`f(x) = x + c` has a free constant, and so is also `f(x) = x - c`."""
+    arguments = name.partition("(")[2]
+    return bool(arguments) and is_scalar(value) and not tree.variables(value) <= set(arguments)
 
 
 def _is_region(item: Tree) -> bool:
@@ -200,7 +241,8 @@ def _ends(region: Tree) -> tuple[str, tuple[Tree, ...]]:
 def _matrices(gold: Tree, predicted: Tree) -> Verdict:
     ours, theirs = _rows(gold), _rows(predicted)
     if not ours or not theirs:
-        return WRONG if is_scalar(gold) or is_scalar(predicted) else UNDECIDED
+        plain = any(is_scalar(side) and not _may_be_vector(side) for side in (gold, predicted))
+        return WRONG if plain else UNDECIDED
     entries = _ordered(sum(ours, ()), sum(theirs, ()))
     if list(map(len, ours)) == list(map(len, theirs)):
         return entries
@@ -208,6 +250,11 @@ def _matrices(gold: Tree, predicted: Tree) -> Verdict:
         return WRONG
     # A tuple is a vector of either orientation; a row may or may not do for a column.
     return doubt(entries) if type(gold) is type(predicted) else entries
+
+
+def _may_be_vector(value: tree.Scalar) -> bool:
+    """Whether it is written with the unit vectors, or is the identity matrix."""
+    return any(symbol.name.split()[-1] in ("i", "j", "k", "I") for symbol in _symbols(value))
 
 
 def _rows(item: Tree) -> list[tuple[Tree, ...]]:
@@ -278,6 +325,12 @@ def _group_and_one(group: Group, one: Tree) -> Verdict:
         return UNDECIDED
     if _is_option(one) and not all(map(_is_option, group.items)):
         return UNDECIDED
+    if group.brackets == "()" and is_scalar(one) and _may_be_vector(one):
+        return UNDECIDED
+    if isinstance(one, Relation) and all(isinstance(item, Relation) for item in group.items):
+        return UNDECIDED  # `y^2 = 4x^2` is the pair of lines `y = ±2x`.
+    if not group.brackets and quantities.may_be_one_value(group.items):
+        return UNDECIDED
     verdicts = [compare(one, item) for item in group.items]
     if _named(group) or any(isinstance(item, Words) for item in group.items):
         return doubt(any_of(verdicts))
@@ -286,7 +339,20 @@ def _group_and_one(group: Group, one: Tree) -> Verdict:
 
 
 def _ordered(gold: Sequence[Tree], predicted: Sequence[Tree]) -> Verdict:
-    return all_of(map(compare, gold, predicted)) if len(gold) == len(predicted) else WRONG
+    if len(gold) != len(predicted):
+        return WRONG
+    verdict = all_of(map(compare, gold, predicted))
+    ours, theirs = _parameters(gold), _parameters(predicted)
+    if verdict is WRONG and len(ours) == len(theirs) == 1 and ours != theirs:
+        # `(t, 2t)` and `(k, 2k)` may be one family of solutions.
+        names = {min(theirs): min(ours)}
+        renamed = [tree.rename(item, names) if is_scalar(item) else item for item in predicted]
+        return doubt(all_of(map(compare, gold, renamed)))
+    return verdict
+
+
+def _parameters(items: Sequence[Tree]) -> set[str]:
+    return {name for item in items if is_scalar(item) for name in tree.variables(item)}
 
 
 def _unordered(gold: Sequence[Tree], predicted: Sequence[Tree], *, as_set: bool = False) -> Verdict:

@@ -33,7 +33,10 @@ def read_decimal(text: str, *, in_array: bool = False) -> Number:
     places = len(decimals) - int(exponent or 0)
     top = int(digits or 0) * (-1 if whole.startswith("-") else 1)
     value = Fraction(top, 10**places) if places > 0 else Fraction(top * 10**-places)
-    return Number(value, len(digits.rstrip("0")), places, in_array and len(decimals) in (7, 8))
+    shown = len(digits.rstrip("0"))
+    if in_array and shown > ROUNDED_DECIMALS and abs(value) <= _RESIDUE[1]:
+        shown = _FULL_DIGITS  # NumPy cut off the digits that would mark this as noise.
+    return Number(value, shown, places, in_array and len(decimals) in (7, 8))
 
 
 def is_plain(text: str) -> bool:

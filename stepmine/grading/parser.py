@@ -261,4 +261,26 @@ def _is_system(group: Group) -> bool:
 def _bare_list(items: Sequence[Tree]) -> Tree:
     if not items:
         raise Unreadable("it is empty")
-    return items[0] if len(items) == 1 else Group("", _flatten(items))
+    if len(items) == 1:
+        return items[0]
+    return Group("", _solutions(items) or _flatten(items))
+
+
+def _solutions(items: Sequence[Tree]) -> tuple[Tree, ...]:
+    """`x=1, y=2 or x=3, y=4` is two solutions: the unknowns recur, whatever stands between."""
+    flat = [
+        part
+        for item in items
+        for part in (item.items if isinstance(item, Group) and not item.brackets else [item])
+    ]
+    letters = []
+    for item in flat:
+        match item:
+            case Relation((Symbol(name), _), ("=",)):
+                letters.append(name.partition("_")[0])
+            case _:
+                return ()
+    size = len(set(letters))
+    if not 1 < size < len(flat) or letters != letters[:size] * (len(flat) // size):
+        return ()
+    return tuple(Group("", tuple(flat[i : i + size])) for i in range(0, len(flat), size))

@@ -1,9 +1,12 @@
 """Numbers that come with something: a unit, a base, a time of day, or other terms of a ratio."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 
 from stepmine.grading import tree, units
-from stepmine.grading.scalars import compare_scalars
+from stepmine.grading.evaluate import Undefined
+from stepmine.grading.scalars import compare_scalars, real_value
 from stepmine.grading.tree import (
     Apply,
     Clock,
@@ -57,6 +60,18 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
     rate = shared and len(first.dimensions) != len(second.dimensions)
     temperature = _DEGREES in (first, second) and {first, second} & _TEMPERATURES
     return doubt(amounts) if rate or generic or temperature else WRONG
+
+
+def may_be_one_value(items: Sequence[Tree]) -> bool:
+    """Whether a list may be parts, as in `5 feet, 6 inches`, or a value and its rounding."""
+    kinds = {units.measure(i.unit) or tuple(_nouns(i.unit)) for i in items if type(i) is Quantity}
+    if len(kinds) > 1:
+        return True
+    match items:
+        case [Apply() | Symbol() as exact, Number(value, places=places)] if places > 1:
+            with suppress(Undefined):
+                return abs(float(real_value(exact) - real_value(Number(value)))) < 0.1**places
+    return False
 
 
 def compare_numerals(numeral: Numeral, other: Tree) -> Verdict:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from stepmine.grading import prose
+from stepmine.grading import loose, prose
 from stepmine.grading.decimals import is_plain
 from stepmine.grading.notation import PROSE, clean, mend_braces
 from stepmine.grading.parser import parse
-from stepmine.grading.tree import Choice, Clock, Numeral, Tree, Unreadable, Words
+from stepmine.grading.tree import Choice, Clock, Group, Numeral, Tree, Unreadable, Words
 
 MAX_CHARACTERS = 4000
 
@@ -42,7 +42,10 @@ _MONTH = re.compile(
 
 _FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]\d+)?"
 _SPACED_NUMBERS = re.compile(rf"{_FLOAT}(?:/\d+)?(?:\s+{_FLOAT}(?:/\d+)?)+")
-_ARRAY = re.compile(r"\[[\d\s.e+\[\]-]+\]")
+_ARRAY = re.compile(r"\[[\d\s.ej+\[\]-]+\]")
+_ARRAY_GAP = re.compile(r"(?<=[\d.\]])\s+(?=-?[\d.\[])")
+_COMPLEX_ARRAY_GAP = re.compile(r"(?<=[j\]])\s+(?=-?[\d.\[])")
+_UNFINISHED_LINE = re.compile(r"[-+*/=:,&|]\s*\n|\n\s*[*/=&|]|\n\s*[-+] |^[A-Za-z` ]{3,}$", re.M)
 _IMAGINARY = re.compile(r"(?<=[\d.])j\b")
 _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
@@ -50,8 +53,11 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 _EULER = re.compile(r"(?<![\d.])(\d+)e(?=[-+][1-9])")
 _LETTER_UNIT = re.compile(r"((?:\w+ ?= ?)?-?[\d./]+)( ?)([mgshlL](?:/[sh])?(?:\^\{?[23]\}?)?)")
 _SPACED_VARIABLE = re.compile(r"(?<=\d) (?=[A-Za-z]\$)")
-_ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?")
-_RESTATED = re.compile(r"(.*\d\}?) \(-?[\d./]+%?\)")
+_ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?((?: +{PROSE}?[a-z]{{4,}})?)")
+_FOR_ALL = re.compile(
+    r"^(\w\((\w)\) ?=[^,=]+?),? +(?:`?for `?(?:all|every)|\\forall) +(?:`?real +)?`?\2"
+    r"(?: ?\\in ?\\mathbb\{R\})?$"
+)
 BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
 
 
@@ -86,17 +92,17 @@ def read_gold(gold: str) -> list[Reading]:
 def read_prediction(predicted: str) -> list[Reading]:
     """At least one reading, or Unreadable. A label or a sentence around the value is dropped."""
     _check_length(predicted)
-    text = clean(predicted)
+    text = _FOR_ALL.sub(r"\1", clean(predicted))
     readings: list[Reading] = []
     with suppress(Unreadable):
-        readings = _read(text, is_gold=False)
+        readings = _read_printed(text)
     if readings and not isinstance(readings[0].tree, Words):
         return readings
     for value in prose.values_in(text):
         with suppress(Unreadable):
             # `Evelyn is fastest` may be about Evelyn; `The fastest is Evelyn` is not about `The`.
             whole = [] if text.lstrip(PROSE).lower().startswith("the ") else readings
-            return whole + _read(value, is_gold=False)
+            return whole + _read_printed(value)
     if not readings:
         raise Unreadable("it holds no single answer")
     return readings
@@ -109,6 +115,40 @@ def is_placeholder(cleaned: str) -> bool:
 def _check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise Unreadable(f"it is longer than {MAX_CHARACTERS:,} characters")
+
+
+def _read_printed(text: str) -> list[Reading]:
+    """The readings of a prediction, which unlike a gold may be loose or span several prints."""
+    if lines := _separate_lines(text):
+        each = [_read(line, is_gold=False)[0].tree for line in lines]
+        rows = [Group("()", t.items) if _is_bare_list(t) else t for t in each]
+        # One line may be the answer and the others its working, or a long line may have wrapped.
+        readings = [
+            Reading(Group("", tuple(rows)), POSSIBLE),
+            *(Reading(t, UNLIKELY) for t in each),
+        ]
+        guesses = [" ".join(lines), ", ".join(lines)]
+    else:
+        readings, guesses = _read(text, is_gold=False), list(loose.guesses(text))
+    for guess in guesses:
+        with suppress(Unreadable):
+            readings.append(Reading(_read(guess, is_gold=False)[0].tree, UNLIKELY))
+    return readings
+
+
+def _is_bare_list(item: Tree) -> TypeGuard[Group]:
+    return isinstance(item, Group) and not item.brackets
+
+
+def _separate_lines(text: str) -> list[str]:
+    """The lines of a text in which each is a value of its own, and else none."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if len(lines) < 2 or "begin" in text or _UNFINISHED_LINE.search(text):
+        return []
+    if all("=" in line for line in lines):
+        return []  # These are the parts of one solution.
+    closed = all(sum(map(line.count, "([{")) == sum(map(line.count, ")]}")) for line in lines)
+    return lines if closed else []
 
 
 def _read(text: str, *, is_gold: bool) -> list[Reading]:
@@ -135,7 +175,7 @@ def _read(text: str, *, is_gold: bool) -> list[Reading]:
 
 def _special_form(marked: str, is_gold: bool) -> Tree | None:
     """Whole answers that are not arithmetic."""
-    text = marked.replace(PROSE, "")
+    text = " ".join(marked.replace(PROSE, "").split())
     if match := _NUMERAL.fullmatch(text) or _BASE_IN_WORDS.fullmatch(text):
         digits, base = match[1].upper(), int(match[2])
         if base > 1 and all(int(digit, 36) < base for digit in digits if digit.isalnum()):
@@ -157,7 +197,8 @@ def _special_form(marked: str, is_gold: bool) -> Tree | None:
 def _from_python(text: str) -> str:
     """Rewrite what Python prints where the same characters mean something else in LaTeX."""
     if _ARRAY.fullmatch(text):
-        return re.sub(r"(?<=[\d.\]])\s+(?=-?[\d.\[])", ", ", text)
+        # NumPy pads inside a complex entry too, as in `[1. -2.j 0.5+1.j]`.
+        text = (_COMPLEX_ARRAY_GAP if "j" in text else _ARRAY_GAP).sub(", ", text)
     if "j" in text and not re.search(r"\b[ik]\b|\d[ik]", text):
         text = _IMAGINARY.sub("*i", text)
     if "begin" not in text:
@@ -176,9 +217,7 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
         yield ", ".join(text.split()), POSSIBLE  # From print(a, b).
         return
     if match := _ORDINAL.fullmatch(text):
-        yield match[1], POSSIBLE
-    if match := _RESTATED.fullmatch(text):
-        yield match[1], UNLIKELY  # `1/2 (0.5)` may be no product.
+        yield match[1] + match[2], POSSIBLE
     joined = _THOUSANDS.sub(_join_thousands, text) if "," in text else text
     if BARE_LOG.search(joined):
         yield BARE_LOG.sub(r"\\log_{10}", joined), PLAIN

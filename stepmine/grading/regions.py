@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
 from operator import and_, or_, sub
+from typing import TypeGuard
 
 from stepmine.grading.evaluate import Undefined
-from stepmine.grading.scalars import compare_scalars, real_value
+from stepmine.grading.scalars import COUNTERS, compare_scalars, real_value
 from stepmine.grading.tree import (
     ARRAY,
     CONSTANTS,
@@ -18,6 +19,7 @@ from stepmine.grading.tree import (
     Combination,
     Group,
     Interval,
+    Number,
     Quantity,
     Relation,
     Scalar,
@@ -25,7 +27,7 @@ from stepmine.grading.tree import (
     Tree,
     is_scalar,
 )
-from stepmine.grading.verdicts import CORRECT, UNDECIDED, verdict_of
+from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG
 from stepmine.schemas.records import Verdict
 
 _OPERATORS: dict[str, Callable[[set[int], set[int]], set[int]]] = {
@@ -41,10 +43,23 @@ def compare_regions(gold: Tree, predicted: Tree) -> Verdict | None:
         # The first pass only collects the end points.
         line.cells(gold), line.cells(predicted)
         line.sort()
-        verdict = verdict_of(line.cells(gold) == line.cells(predicted))
+        ours, theirs = line.cells(gold), line.cells(predicted)
     except Undefined:
         return None
-    return UNDECIDED if verdict is CORRECT and len(line.unknowns) > 1 else verdict
+    if ours == theirs:
+        return UNDECIDED if len(line.unknowns) > 1 else CORRECT
+    match predicted:
+        case Combination("and", parts) if all(isinstance(part, Relation) for part in parts):
+            # `x < 1 and x > 4` may list two pieces.
+            if not theirs and reduce(or_, map(line.cells, parts)) == ours:
+                return UNDECIDED
+    # `n > 2` is `n >= 3`, and `1 <= x <= 3` is `1, 2, 3`, if the question is about integers.
+    is_list = len(ours) > 1 and not any(cell % 2 for cell in ours)
+    if line.unknowns and (is_list or line.unknowns <= COUNTERS):
+        whole = line.integer_cells()
+        if ours & whole and ours & whole == theirs & whole:
+            return UNDECIDED
+    return WRONG
 
 
 def may_be_interval(group: Group) -> bool:
@@ -73,6 +88,19 @@ class _Line:
         self.points.sort(key=real_value)
         self._sorted = True
 
+    def integer_cells(self) -> set[int]:
+        """The cells that hold an integer, or a positive one if all ends are positive.
+
+        There are none unless every end is an integer.
+        """
+        ends = [real_value(point) for point in self.points]
+        if not all(isinstance(p, Number) and p.value.denominator == 1 for p in self.points[1:-1]):
+            return set()
+        if ends[1] > 0:
+            ends[0] = 0
+        gaps = {2 * i + 1 for i, (low, high) in enumerate(pairwise(ends)) if high - low > 1}
+        return gaps | set(range(2, 2 * len(ends) - 2, 2))
+
     def cells(self, region: Tree) -> set[int]:
         match region:
             case Interval(brackets, low, high):
@@ -98,7 +126,7 @@ class _Line:
             left, sign, right = right, _MIRRORED[sign], left
         if not _is_unknown(left):
             raise Undefined
-        self.unknowns.add(repr(left))
+        self.unknowns.add(left.name)
         match sign:
             case "<" | "<=":
                 return self._between("(]" if sign == "<=" else "()", REALS.low, right)
@@ -137,5 +165,5 @@ def _amount(end: Tree) -> Scalar:
     return end
 
 
-def _is_unknown(side: Tree) -> bool:
+def _is_unknown(side: Tree) -> TypeGuard[Symbol]:
     return isinstance(side, Symbol) and side.name not in CONSTANTS

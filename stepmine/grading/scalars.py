@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
+from itertools import permutations
 from typing import NamedTuple
 
 from mpmath import mp
@@ -12,21 +13,27 @@ from stepmine.grading.decimals import judge_gap
 from stepmine.grading.evaluate import Enormous, Evaluation, Undefined, Value
 from stepmine.grading.tree import (
     INFINITY,
+    PI,
     ZERO,
     Apply,
     Number,
     Scalar,
+    Symbol,
+    apply,
+    integer,
     negative,
     rename,
+    substitute,
     variables,
     walk,
 )
-from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG, doubt, verdict_of
+from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG, any_of, doubt, verdict_of
 from stepmine.schemas.records import Verdict
 
 _BASE_BITS = 128
 _MAX_SPAN = 12_000
-_COUNTERS = frozenset("jklmnNK")  # Variables that are taken to be integers.
+COUNTERS = frozenset("jklmnNK")  # Variables that are taken to be integers.
+_MAX_RENAMED = 3
 _CONTINUOUS = frozenset({"x", "y", "z", "t", "theta"})
 _ENOUGH_POINTS = 3
 _WHOLE_POINTS = 14
@@ -57,11 +64,26 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
         lone = gold if isinstance(gold, Number) else None
         return judge_gap(gap, size, _literals(gold, predicted), gold=lone)
     verdict = compare_functions(gold, predicted)
-    if verdict is WRONG and len(ours - theirs) == len(theirs - ours) == 1:
-        # The question may leave the variable's name to the solver.
-        renamed = rename(predicted, {min(theirs - ours): min(ours - theirs)})
-        return doubt(compare_functions(gold, renamed)) if isinstance(gold, Apply) else WRONG
+    if verdict is WRONG and isinstance(gold, Apply):
+        forms = _other_parameters(predicted, ours)
+        return doubt(any_of(compare_functions(gold, form) for form in forms))
     return verdict
+
+
+def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
+    """The question may leave it to the solver to name variables, and to start `π/4 + kπ`."""
+    theirs = variables(predicted)
+    old, new = sorted(theirs - ours), sorted(ours - theirs)
+    if len(old) != len(new) or len(old) > _MAX_RENAMED:
+        return
+    for order in permutations(new):
+        renamed = rename(predicted, dict(zip(old, order, strict=True)))
+        if old:
+            yield renamed
+        if len(ours) == 1 and ours <= COUNTERS and PI in walk(renamed):
+            (name,) = ours
+            for shift in (-2, -1, 1, 2):
+                yield substitute(renamed, {name: apply("add", Symbol(name), integer(shift))})
 
 
 def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
@@ -170,7 +192,7 @@ def _points(names: set[str], literals: list[Number]) -> Iterator[tuple[dict[str,
     yield {name: Fraction(far + _samples(name)[0]) for name in names}, True
     for index, scale in enumerate(("1/7", "1/53", "1/211", "1/1009", "-1/7", "-1/211", "-3", "-1")):
         point = {name: _samples(name)[index] * Fraction(scale) for name in names}
-        yield {n: Fraction(round(v) or 1) if n in _COUNTERS else v for n, v in point.items()}, False
+        yield {n: Fraction(round(v) or 1) if n in COUNTERS else v for n, v in point.items()}, False
     yield {name: Fraction(-far - _samples(name)[1]) for name in names}, False
 
 

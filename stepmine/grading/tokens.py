@@ -62,6 +62,13 @@ _LETTERS = {name: name for name in _GREEK.split()} | {
 }  # fmt: skip
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "^", "**", "±"})
 _BOUNDARIES = frozenset({",", "=", "≈", "and", "or", ":"})
+# `2sinx` and `kpi` hold a name that is no product of its letters.
+_GLUED = re.compile(
+    r"(?<![\\A-Za-z])([a-z]?)"
+    r"((?:arc)?(?:sin|cos|tan)|cot|sec(?=[xy])|csc|ln|log|sqrt|(?<=[kmn])pi|pi(?=r))"
+    r"((?<!pi)[abxy]|(?<!log)(?=[0-9])|(?<=pi)r?)(?![A-Za-z(])"
+)
+_CLASS_NAME = re.compile(r"[A-Z][a-z]{3}[A-Za-z]+")  # As sympy prints `GoldenRatio`.
 _SHORT_WORDS = frozenset({"no", "is", "of", "to", "in", "on", "at", "it", "an", "up", "sq", "cu"})
 
 
@@ -69,6 +76,7 @@ def tokenize(text: str) -> list[Token]:
     """The last token is END."""
     tokens: list[Token] = []
     algebra = False  # Whether this side of this item has a variable so far.
+    text = _GLUED.sub(r"\1 \2 \3", text)
     for match in _TOKEN.finditer(text.rstrip()):
         kind, spaced = match.lastgroup, bool(match["space"])
         piece = match[kind or 0]
@@ -90,6 +98,8 @@ def tokenize(text: str) -> list[Token]:
             tokens.append(Token(Kind.SIGN, piece, spaced))
         elif _is_word(piece, spaced, previous, rest, algebra):
             tokens.append(Token(Kind.WORD, bare, spaced))
+        elif _CLASS_NAME.fullmatch(bare):
+            raise Unreadable(f"it uses {bare[:20]}, which is not a known name")
         else:
             tokens.extend(Token(Kind.LETTER, c, spaced and not i) for i, c in enumerate(bare))
             algebra = algebra or bare not in "ei"

@@ -1,6 +1,6 @@
 """What an answer says, whichever notation it came in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeGuard
@@ -172,12 +172,16 @@ def variables(tree: Scalar) -> set[str]:
     return {node.name for node in walk(tree) if isinstance(node, Symbol)} - CONSTANTS
 
 
-def rename(tree: Scalar, names: dict[str, str]) -> Scalar:
+def rename(tree: Scalar, names: Mapping[str, str]) -> Scalar:
+    return substitute(tree, {old: Symbol(new) for old, new in names.items()})
+
+
+def substitute(tree: Scalar, values: Mapping[str, Scalar]) -> Scalar:
     match tree:
         case Symbol(name):
-            return Symbol(names.get(name, name))
+            return values.get(name, tree)
         case Apply(function, args):
-            return Apply(function, tuple(rename(arg, names) for arg in args))
+            return Apply(function, tuple(substitute(arg, values) for arg in args))
     return tree
 
 
