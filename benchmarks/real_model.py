@@ -48,7 +48,7 @@ def main() -> None:
                 results[strategy] = connection.sql(_PER_PROBLEM).fetchall()
                 sft, ppm = connection.sql(
                     "SELECT (SELECT count(*) FROM sft), (SELECT count(*) FROM ppm)"
-                ).fetchone()
+                ).fetchall()[0]
             solved = f"{summary.solved} of {summary.done}"
             tokens = f"{summary.generated_tokens:,}"
             rows.append([strategy, solved, tokens, f"{cost(results[strategy]):,.0f}", sft, ppm])

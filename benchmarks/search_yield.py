@@ -66,7 +66,7 @@ def measure(workspace: Path, pairs: str = _PPM, first: int | None = None) -> Yie
         problems, tokens, solved = connection.sql(
             "SELECT count(*), sum(generated_tokens), count_if(correct_leaves > 0) "
             f"FROM outcomes WHERE status = 'done' AND {part}"
-        ).fetchone()
+        ).fetchall()[0]
         rows = connection.sql(f"{_STEP_PAIRS.format(pairs)} AND {part}").fetchall()
     truthful = [row for row in rows if is_truthful(*row[1:])]
     errors = {(problem, prefix, rejected) for problem, _, prefix, _, rejected in truthful}
