@@ -45,10 +45,12 @@ def command(
     memory_gb: Annotated[float, typer.Option(help="DuckDB spills to disk beyond this.")] = 2,
 ) -> None:
     """Write a recipe's rows as a dataset that a trainer loads unchanged."""
+    from stepmine.curation.formats import check_format
     from stepmine.jobs.export import EmptyExport, export, funnel
 
     parameters = dict(map(_setting, settings or ()))
     if dry_run:
+        check_format(format)
         counts = funnel(
             recipe, workspace=workspace, round=round, parameters=parameters, memory_gb=memory_gb
         )
@@ -82,7 +84,7 @@ def command(
 
 def show(recipe: str, funnel: "Funnel") -> None:
     width = len(f"{funnel.candidates:,}") + 1
-    drops = [(drop.reason, -drop.rows, drop.meaning) for drop in funnel.drops]
+    drops = [(terminal.plain(drop.reason), -drop.rows, drop.meaning) for drop in funnel.drops]
     lines = [("candidates", funnel.candidates, ""), *drops, ("kept", funnel.kept, "")]
     longest = max(len(name) for name, _, _ in lines)
     terminal.out.print(terminal.plain(f"Recipe {recipe}"), style="bold")

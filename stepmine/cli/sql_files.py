@@ -1,26 +1,35 @@
-"""Query results as CSV, JSON, JSON Lines or Parquet, written as they arrive."""
+"""Query results as CSV, JSON or JSON Lines, written as they arrive."""
 
 import csv
 import json
-import math
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import IO, Any
 
 import pyarrow as pa
 
 from stepmine.cli import terminal
+from stepmine.curation.json_values import simple
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
-def rows(result: pa.RecordBatchReader) -> Iterator[list[Any]]:
-    """Each row, as values that JSON can hold."""
+def rows(result: pa.RecordBatchReader, *, finite: bool = False) -> Iterator[list[Any]]:
+    """Each row, as Python's own values. With `finite`, NaN and infinity become None."""
     for batch in result:
         columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
-        yield from ([_simple(value) for value in row] for row in zip(*columns, strict=True))
+        yield from (simple(row, finite=finite) for row in zip(*columns, strict=True))
+
+
+def distinct_names(result: pa.RecordBatchReader) -> list[str]:
+    """Column names for formats that need each to differ, as after `SELECT *` over a join."""
+    names: list[str] = []
+    for name in result.schema.names:
+        while name in names:
+            name += "_1"
+        names.append(name)
+    return names
 
 
 def write_csv(result: pa.RecordBatchReader, file: IO[str]) -> None:
@@ -43,28 +52,8 @@ def write_jsonl(result: pa.RecordBatchReader, file: IO[str]) -> None:
 
 
 def _objects(result: pa.RecordBatchReader) -> Iterator[str]:
-    names: list[str] = []
-    for name in result.schema.names:
-        while name in names:  # As after `SELECT *` over a join.
-            name += "_1"
-        names.append(name)
-    return (json.dumps(dict(zip(names, row, strict=True))) for row in rows(result))
-
-
-def _simple(value: Any) -> Any:
-    match value:
-        case None | str() | int():
-            return value
-        case float():
-            return value if math.isfinite(value) else None
-        case Decimal():
-            return int(value) if value.as_tuple().exponent == 0 else float(value)
-        case list():
-            return [_simple(each) for each in value]
-        case dict():
-            return {str(key): _simple(each) for key, each in value.items()}
-        case _:
-            return str(value)
+    names = distinct_names(result)
+    return (json.dumps(dict(zip(names, row, strict=True))) for row in rows(result, finite=True))
 
 
 def _cell(value: Any) -> str:

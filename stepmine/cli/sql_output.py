@@ -10,6 +10,7 @@ from rich.console import Console
 
 from stepmine.cli import sql_files, sql_table, terminal
 from stepmine.curation.catalog import query_errors
+from stepmine.curation.json_values import with_plain_types
 from stepmine.curation.staging import staged_file
 from stepmine.curation.views import Connection, batches
 
@@ -29,6 +30,8 @@ def answer(
         relation = connection.sql(query)
         if relation is None:
             return
+        if format != "parquet":
+            relation = with_plain_types(relation)
         with batches(connection, relation, _BATCH_ROWS) as result:
             if out is None:
                 _write(result, format, sys.stdout, max_rows)
@@ -40,9 +43,11 @@ def answer(
 
 def _save(result: pa.RecordBatchReader, format: str, path: Path) -> None:
     if format == "parquet":
-        with pq.ParquetWriter(path, result.schema, compression="zstd") as writer:
+        names = sql_files.distinct_names(result)
+        schema = pa.schema(zip(names, result.schema.types, strict=True))
+        with pq.ParquetWriter(path, schema, compression="zstd") as writer:
             for batch in result:
-                writer.write_batch(batch)
+                writer.write_batch(batch.rename_columns(names))
     else:
         with path.open("w", encoding="utf-8", newline="") as file:
             _write(result, format, file, max_rows=0)

@@ -3,25 +3,38 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
 import yaml
 
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&]")
 
 
-def card(manifest: Mapping[str, Any], summary: str, usage: str) -> str:
-    """Markdown whose header tells `datasets.load_dataset` where the splits are."""
+class _Untyped(Exception):
+    """A column has a type that a card cannot name."""
+
+
+def card(manifest: Mapping[str, Any], summary: str, usage: str, schema: pa.Schema | None) -> str:
+    """Markdown whose header tells `datasets.load_dataset` where the splits are.
+
+    JSON files need a `schema`. Without one the loader guesses types from the first rows, and fails
+    on a column that is null or empty there and filled later.
+    """
     splits, recipe, lineage = manifest["splits"], manifest["recipe"], manifest["lineage"]
     total = sum(split["rows"] for split in splits.values())
     files = [{"split": name, "path": split["file"]} for name, split in splits.items()]
-    header = {
+    header: dict[str, Any] = {
         "task_categories": ["text-generation"],
         "tags": ["math", "reasoning", "synthetic", "stepmine"],
         "size_categories": [_SIZES[min(max(len(str(total)) - 3, 0), len(_SIZES) - 1)]],
         "configs": [{"config_name": "default", "data_files": files}],
     }
+    if schema:
+        with suppress(_Untyped):
+            header["dataset_info"] = {"features": _features(schema)}
     funnel = manifest["funnel"]
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
@@ -56,6 +69,24 @@ def card(manifest: Mapping[str, Any], summary: str, usage: str) -> str:
         ),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _features(fields: Iterable[pa.Field]) -> list[dict[str, Any]]:
+    return [{"name": field.name, **_feature(field.type)} for field in fields]
+
+
+def _feature(kind: pa.DataType) -> dict[str, Any]:
+    if pa.types.is_struct(kind):
+        return {"struct": _features(kind)}
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        item = _feature(kind.value_type)
+        return {"list": item.get("dtype") or item.get("struct") or item}
+    if pa.types.is_nested(kind):
+        raise _Untyped
+    is_real = pa.types.is_floating(kind) or pa.types.is_decimal(
+        kind
+    )  # A HUGEINT may not fit int64.
+    return {"dtype": "float64" if is_real else str(kind)}
 
 
 def _policy(run: Mapping[str, Any]) -> str:

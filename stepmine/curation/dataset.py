@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.formats import FORMATS, PLAIN, TRAINERS, Layout
+from stepmine.curation.json_values import with_plain_types
 from stepmine.curation.sinks import Sink, open_sink
 from stepmine.curation.views import Connection, batches
 from stepmine.schemas.errors import UsageError
@@ -38,6 +39,8 @@ class Written:
     """By split."""
     files: dict[str, str] = field(default_factory=dict)
     """The file of each split that has rows."""
+    json_schema: pa.Schema | None = None
+    """The columns, if the files are JSON and so do not hold their types."""
     rounds: set[int] = field(default_factory=set)
     sources: list[dict[str, Any]] = field(default_factory=list)
     """How many of the problems came from each problem set and file."""
@@ -79,11 +82,13 @@ def write_splits(
     """Stream the query's rows into a file for each split, in an order that is always the same."""
     layout = TRAINERS[format].layouts[shape] if shape and format in TRAINERS else None
     extension = TRAINERS[format].extension if layout else format
-    ordered = _ordered(connection, query, format, shape, validation)
+    ordered = connection.sql(_ordered(connection, query, format, shape, validation))
+    if format == "jsonl":
+        ordered = with_plain_types(ordered)
     written = Written()
     sinks: dict[str, Sink] = {}
     problems = []
-    with batches(connection, connection.sql(ordered), _BATCH_ROWS) as stream, ExitStack() as stack:
+    with batches(connection, ordered, _BATCH_ROWS) as stream, ExitStack() as stack:
         for batch in stream:
             rows = pa.table(batch)
             if layout:
@@ -99,7 +104,9 @@ def write_splits(
                 if split not in sinks:
                     written.files[split] = f"{split}.{extension}"
                     sinks[split] = stack.enter_context(open_sink(folder / written.files[split]))
-                sinks[split](_convert(part, layout, written.rows[split]) if layout else part)
+                part = _convert(part, layout, written.rows[split]) if layout else part
+                sinks[split](part)
+                written.json_schema = None if extension == "parquet" else part.schema
                 written.rows[split] += len(part)
     exported = pa.table({"problem_id": pa.chunked_array(problems, pa.string())})
     connection.register("exported", exported)

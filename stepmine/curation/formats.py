@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.curation.examples import Row, Shape, pair, prompt, solution, steps
+from stepmine.curation.recipe import nearest
+from stepmine.schemas.errors import UsageError
 
 PLAIN = ("parquet", "jsonl")
 """Formats that hold a recipe's own columns."""
@@ -101,7 +103,7 @@ _TRL = {
 _FACTORY_USAGE = (
     "In LLaMA-Factory set `dataset_dir` to this folder, `dataset: train`, `template: empty` (the "
     "prompts are complete; it adds no end-of-text token) and `stage: {}`. A validation split is "
-    "`eval_dataset: validation`."
+    "`eval_dataset: validation`. It cuts examples at `cutoff_len`, 2048 by default."
 )
 _FACTORY = {
     Shape.SOLUTIONS: Layout(
@@ -121,20 +123,25 @@ _FACTORY = {
     ),
 }
 
-_CAP = " It reads only 1,000,000 rows unless you raise `--data.max_samples`."
+_OPENRLHF_NOTES = (
+    " A validation split is `--eval.dataset validation.jsonl`. It reads only 1,000,000 rows unless "
+    "you raise `--data.max_samples`."
+)
 _OPENRLHF = {
     Shape.SOLUTIONS: Layout(
         _texts("input", "output"),
         solution,
         "Run `openrlhf.cli.train_sft` with `--data.dataset train.jsonl --data.input_key input "
-        "--data.output_key output --data.input_template '{}'`." + _CAP,
+        "--data.output_key output --data.input_template '{}'`. It cuts examples at "
+        "`--data.max_len`, 2048 by default." + _OPENRLHF_NOTES,
     ),
     Shape.PAIRS: Layout(
         _texts("prompt", "chosen", "rejected"),
         pair,
         "Run `openrlhf.cli.train_rm` with `--data.dataset train.jsonl --data.prompt_key prompt`. "
-        "It replaces a step's last newline with a space and the end-of-text token: do the same "
-        "when you score with the model." + _CAP,
+        "Raise `--data.max_len` from 512: it cuts off the end of a longer pair, which is where the "
+        "sides differ. It replaces a step's last newline with a space and the end-of-text token: "
+        "do the same when you score with the model." + _OPENRLHF_NOTES,
     ),
     Shape.PROMPTS: Layout(
         _texts("input", "label"),
@@ -152,7 +159,8 @@ _VERL = {
     Shape.SOLUTIONS: Layout(
         {"messages": _MESSAGES},
         lambda row: [_chat(*solution(row))],
-        "Run verl's SFT trainer with `data.train_files=train.parquet`." + _VERL_TEMPLATE,
+        "Run verl's SFT trainer with `data.train_files=train.parquet`. Raise `data.max_length` "
+        "from 1024: a longer example stops the run." + _VERL_TEMPLATE,
     ),
     Shape.PROMPTS: Layout(
         {
@@ -163,8 +171,9 @@ _VERL = {
             "extra_info": pa.struct({"index": pa.int64(), "answers": pa.list_(_TEXT)}),
         },
         _verl_prompt,
-        "Run verl with `data.train_files=train.parquet` and a `custom_reward_function`, which gets "
-        "every accepted gold in `extra_info`." + _VERL_TEMPLATE,
+        "Run verl with `data.train_files=train.parquet data.val_files=validation.parquet` and a "
+        "`reward.custom_reward_function.path`, whose function gets every accepted gold in "
+        "`extra_info`. Raise `data.max_prompt_length` from 512." + _VERL_TEMPLATE,
     ),
 }
 
@@ -172,13 +181,17 @@ _RSTAR = {
     Shape.SOLUTIONS: Layout(
         _texts("query", "response"),
         lambda row: [row["question"], row["text"]],
-        "Give `train.json` to rStar-Math's SFT trainer. It puts `query` in the tuned prompt.",
+        "Run rStar-Math's `train/train_SFT.py` with `--data_path train.json`, and a "
+        "`--data_length` of at least the number of rows. It puts `query` in the tuned prompt, and "
+        "cuts examples at `--model_max_length`, 2048 by default.",
     ),
     Shape.PAIRS: Layout(
         _texts("prompt", "pos", "neg") | {"pos_count": pa.int64(), "neg_count": pa.int64()},
         lambda row: [*pair(row), row["pos_count"], row["neg_count"]],
-        "Give `train.json` to rStar-Math's reward trainer. The counts say how many chosen and "
-        "rejected sides were set against each other at the pair's node.",
+        "Run rStar-Math's `train/train_RM.py` with `--pair_json_path train.json "
+        "--test_pair_json_path validation.json`; without the second it holds out rows of problems "
+        "that it trains on. It cuts pairs at `--max_length`, and weighs each by "
+        "`1 / (pos_count * neg_count)`: the sides that were set against each other at its node.",
     ),
 }
 
@@ -190,6 +203,13 @@ TRAINERS = {
     "rstar": Format("json", _RSTAR),
 }
 FORMATS = (*TRAINERS, *PLAIN)
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise UsageError(
+            f"There is no format {format}.{nearest(format, FORMATS)} Use {', '.join(FORMATS)}."
+        )
 
 
 def companions(format: str, shape: Shape | None, splits: Collection[str]) -> dict[str, str]:

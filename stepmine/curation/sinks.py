@@ -3,13 +3,17 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stepmine.curation.json_values import simple
+
 Sink = Callable[[pa.Table], None]
+
+# ASCII, since some readers take U+2028 and U+0085 for the end of a line.
+_ENCODER = json.JSONEncoder(default=simple, allow_nan=False)
 
 
 def open_sink(path: Path) -> AbstractContextManager[Sink]:
@@ -35,19 +39,18 @@ def _parquet(path: Path) -> Iterator[Sink]:
 @contextmanager
 def _json(path: Path) -> Iterator[Sink]:
     start, between, end = ("[\n", ",\n", "\n]\n") if path.suffix == ".json" else ("", "\n", "\n")
-    # ASCII, since some readers take U+2028 and U+0085 for the end of a line.
-    encode = json.JSONEncoder(default=_fallback).encode
     with path.open("w", encoding="ascii", newline="") as file:
 
         def write(rows: pa.Table) -> None:
             file.write(between if file.tell() else start)
-            file.write(between.join(map(encode, rows.to_pylist())))
+            file.write(between.join(map(_encode, rows.to_pylist())))
 
         yield write
         file.write(end)
 
 
-def _fallback(value: object) -> object:
-    if isinstance(value, Decimal):  # As DuckDB's sums of integers are.
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
-    return str(value)
+def _encode(row: dict[str, object]) -> str:
+    try:
+        return _ENCODER.encode(row)
+    except ValueError:  # NaN or infinity, which is too rare to look for in every row.
+        return _ENCODER.encode(simple(row))

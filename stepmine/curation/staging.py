@@ -29,10 +29,13 @@ def staged_file(out: Location) -> Iterator[Path]:
     if is_local and os.path.exists(target) and not os.path.isfile(target):
         yield Path(target)  # A pipe or a device, which a rename would destroy.
         return
-    with _scratch(fs, target, out) as scratch:
+    with _scratch(target, out, beside=is_local) as scratch:
         yield scratch / "new"
         with _writing(out):
-            if is_local:
+            if is_local and _is_redirected_to(target):
+                with (scratch / "new").open("rb") as new, open(target, "ab") as stream:
+                    shutil.copyfileobj(new, stream)
+            elif is_local:
                 os.replace(scratch / "new", target)
             else:
                 fs.put_file(str(scratch / "new"), target)
@@ -42,20 +45,35 @@ def staged_file(out: Location) -> Iterator[Path]:
 def staged_export(out: Location, *, overwrite: bool) -> Iterator[Path]:
     """A local folder to fill. It takes the place of `out` if the block ends well.
 
-    An object store cannot rename, so there the card and the manifest go last. Only an export's own
-    files are ever deleted.
+    Where the folder cannot be renamed, as in an object store, the card and the manifest go last.
+    Only an export's own files are ever deleted.
     """
     fs, target = _locate(out)
     _replaceable(fs, target, out, overwrite)
-    with _scratch(fs, target, out) as scratch:
+    renames = isinstance(fs, LocalFileSystem) and not _is_pinned(target)
+    with _scratch(target, out, beside=renames) as scratch:
         (folder := scratch / "new").mkdir()
         yield folder
         old = _replaceable(fs, target, out, overwrite)
         with _writing(out):
-            if isinstance(fs, LocalFileSystem):
+            if renames:
                 _swap(folder, target, scratch / "old" if old else None)
             else:
                 _upload(fs, folder, target, old)
+
+
+def _is_redirected_to(file: str) -> bool:
+    """Whether standard output or error goes to a file, whose earlier lines a rename would lose."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(file)):
+                return True
+    return False
+
+
+def _is_pinned(folder: str) -> bool:
+    """A mount point cannot be replaced, and a shell would be left behind in its old folder."""
+    return os.path.ismount(folder) or (os.path.isdir(folder) and os.path.samefile(folder, "."))
 
 
 def _swap(folder: Path, target: str, aside: Path | None) -> None:
@@ -117,13 +135,13 @@ def _locate(out: Location) -> tuple[fsspec.AbstractFileSystem, str]:
 
 
 @contextmanager
-def _scratch(fs: fsspec.AbstractFileSystem, target: str, out: Location) -> Iterator[Path]:
-    """A hidden folder: beside a local target, so that a rename can publish it."""
+def _scratch(target: str, out: Location, *, beside: bool) -> Iterator[Path]:
+    """A hidden folder: `beside` a local target, so that a rename can publish it, or in TMPDIR."""
     parent, name = os.path.split(target)
     with _writing(out):
-        if is_local := isinstance(fs, LocalFileSystem):
+        if beside:
             os.makedirs(parent, exist_ok=True)
-        scratch = tempfile.mkdtemp(".partial", f".{name}.", parent if is_local else None)
+        scratch = tempfile.mkdtemp(".partial", f".{name}.", parent if beside else None)
     try:
         yield Path(scratch)
     except OSError as error:

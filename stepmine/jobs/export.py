@@ -13,8 +13,8 @@ from stepmine import __version__
 from stepmine.curation.card import card
 from stepmine.curation.catalog import open_catalog, query_errors
 from stepmine.curation.dataset import SPLIT_RULE, SPLITS, Written, check_shape, write_splits
-from stepmine.curation.formats import FORMATS, TRAINERS, companions
-from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe, nearest
+from stepmine.curation.formats import TRAINERS, check_format, companions
+from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, staged_export
 from stepmine.curation.views import Connection
@@ -77,10 +77,7 @@ def export(
     out, by default 5%. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace
     and arguments give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
     """
-    if format not in FORMATS:
-        raise UsageError(
-            f"There is no format {format}.{nearest(format, FORMATS)} Use {', '.join(FORMATS)}."
-        )
+    check_format(format)
     bound = load_recipe(recipe).bind(parameters or {})
     validation = bound.validation if validation is None else validation
     if not 0 <= validation < 1:
@@ -117,7 +114,8 @@ def export(
                 "funnel": asdict(counts),
                 "lineage": _lineage(store, written, round),
             }
-            (folder / CARD).write_text(card(manifest, bound.summary, usage), "utf-8")
+            described = card(manifest, bound.summary, usage, written.json_schema)
+            (folder / CARD).write_text(described, "utf-8")
             manifest["files"] = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
     rows = {split: written.rows[split] for split in SPLITS if split in written.files}
@@ -161,6 +159,8 @@ def _refuse_empty(recipe: Recipe, counts: Funnel, written: Written) -> None:
     elif counts.drops:
         last = counts.drops[-1]
         cause = f"The rule {last.reason} dropped the last {last.rows:,}. {last.meaning}".strip()
+        if named := [name for name in recipe.values if f"`{name}`" in last.meaning]:
+            cause += f" It is {json.dumps(recipe.values[named[0]])}; change it with --set."
         if stale := next((d for d in counts.drops[:-1] if d.reason == "stale_labels"), None):
             cause += f" Before it, {stale.reason} dropped {stale.rows:,}. {stale.meaning}"
     else:

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 
 import datasets
@@ -117,6 +118,20 @@ def test_many_batches_make_one_dataset(forest, tmp_path, monkeypatch, format):
     assert done.rows["train"] + done.rows["validation"] == done.funnel.kept
 
 
+def test_json_loads_though_its_first_rows_do_not_show_the_types(forest, tmp_path):
+    (recipe := tmp_path / "mine.sql").write_text(f"""
+        SELECT problem_id, CASE WHEN late THEN ['literal'] ELSE [] END AS flags,
+            CASE WHEN late THEN 0.5 ELSE 1 END AS share, CASE WHEN late THEN 'a' END AS note,
+            CASE WHEN late THEN [{{'q': [[1]]}}] END AS nested, 'nan'::DOUBLE AS x,
+            INTERVAL 3 DAY AS span, 1::HUGEINT << 70 AS total
+        FROM (SELECT *, {dataset.SPLIT_RULE.format(share=0.3)} AS late FROM problems)""")
+    out = tmp_path / "out"
+    stepmine.export(recipe, format="jsonl", out=out, workspace=forest.workspace, validation=0.3)
+    row = load(out)["validation"][0]
+    assert row == json.loads((out / "validation.jsonl").read_text().splitlines()[0])
+    assert list(row.values())[1:] == [["literal"], 0.5, "a", [{"q": [[1]]}], None, "3 days", 2**70]
+
+
 def test_a_pair_reads_as_the_search_wrote_it(forest, tmp_path, rows_of):
     out = tmp_path / "out"
     stepmine.export("ppm", format="trl", out=out, workspace=forest.workspace, validation=0)
@@ -207,6 +222,22 @@ def test_only_an_export_is_overwritten_and_only_on_request(one_tree, tmp_path):
     assert list(tmp_path.iterdir()) == [out]
 
 
+@pytest.mark.parametrize("kind", ["working folder", "mount point"])
+def test_a_folder_that_must_stay_is_filled(one_tree, tmp_path, monkeypatch, kind):
+    (out := tmp_path / "out").mkdir()
+    if kind == "working folder":
+        monkeypatch.chdir(out)
+    else:
+        monkeypatch.setattr(os.path, "ismount", lambda path: path == str(out))
+    before = out.stat()
+    for format in ("trl", "jsonl"):
+        stepmine.export(
+            "sft", format=format, out=out, workspace=one_tree, validation=0, overwrite=True
+        )
+        assert os.path.samestat(out.stat(), before)
+    assert set(contents(out)) == {"README.md", "manifest.json", "train.jsonl"}
+
+
 def test_an_interrupted_export_leaves_nothing(forest, tmp_path, monkeypatch):
     def interrupt(rows, layout, start):
         assert not (tmp_path / "out").exists()
@@ -257,6 +288,8 @@ def test_a_damaged_file_is_named(one_tree, tmp_path):
     ("arguments", "status", "message"),
     [
         (["sft", "--set", "max_chars=5"], 1, "The rule too_long dropped the last 1."),
+        (["ppm", "--set", "min_gap=3"], 1, "`min_gap` apart. It is 3.0; change it with --set."),
+        (["sft", "--dry-run", "--format", "trll"], 2, "Did you mean trl?"),
         (["sft", "--validation", "0.99999"], 1, "Add --validation 0"),
         (["sft", "--validation", "5"], 2, "from 0 to under 1"),
         (["sft", "--round", "4"], 2, "Round 4 has no results"),

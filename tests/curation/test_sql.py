@@ -61,6 +61,36 @@ def test_json_is_one_strict_array_that_loses_nothing(sql):
     assert json.loads(sql("FROM rejects", "--format", "json").out) == []
 
 
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_types_that_json_lacks_are_duckdbs_text(sql, format):
+    cells = "'infinity'::DATE a, INTERVAL 3 DAY a, [BLOB 'xy'] c, (10 ** 6)::BIGNUM d, '101'::BIT e"
+    result = sql(f"SELECT {cells}, range FROM range(2) ORDER BY range DESC", "--format", format)
+    assert result.status == 0
+    assert all(text in result.out for text in ("infinity", "3 days", "[xy]", "1000000", "101"))
+    if format == "json":
+        assert [row["range"] for row in json.loads(result.out)] == [1, 0]
+
+
+def test_nan_is_not_null_where_the_format_can_tell(sql):
+    query = "SELECT 'nan'::DOUBLE a, 'inf'::DOUBLE b, NULL c"
+    assert sql(query).out.splitlines()[3].replace("│", "").split() == ["nan", "inf", "NULL"]
+    assert sql(query, "--format", "csv").out.splitlines()[1] == "NaN,Infinity,"
+
+
+def test_parquet_of_a_join_can_be_read(sql, tmp_path):
+    assert sql("SELECT 1 a, 2 a", "--out", tmp_path / "out.parquet").status == 0
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == [{"a": 1, "a_1": 2}]
+
+
+def test_a_log_that_standard_output_goes_to_is_added_to(workspace, tmp_path):
+    (log := tmp_path / "log").write_text("before\n")
+    command = [sys.executable, "-m", "stepmine", "sql", "SELECT 1 n", "-w", workspace]
+    with log.open("a") as file:
+        subprocess.run([*command, "--format", "csv", "-o", "/dev/stdout"], stdout=file, check=True)
+        file.write("after\n")
+    assert log.read_text() == "before\nn\n1\nafter\n"
+
+
 def test_a_table_shows_lines_and_q_values(sql):
     out = sql("SELECT text, q_values FROM sft").out
     assert "[0.3333, 1.0, 1.0]" in out
