@@ -42,6 +42,19 @@ def test_a_step_that_is_only_reworded_is_no_error(tmp_path, rows_of):
     assert [row["labels"] for row in rows] == [[True] * 4]
 
 
+def test_a_fluke_gives_no_true_labels(tmp_path, rows_of):
+    outvoted = tree_of(([A], GOLD), ([B], "8"), ([B + "  # so"], "8"), ([C], "9"))
+    workspace = plant(tmp_path, {"fluke": outvoted, "sound": tree_of(([A], GOLD))})
+    assert [row["question"] for row in rows_of("step_labels", workspace)] == ["sound"]
+    assert len(rows_of("step_labels", workspace, without_flags=[])) == 2
+
+
+def test_each_rule_that_drops_pairs_has_its_own_meaning(forest):
+    drops = stepmine.funnel("ppm", workspace=forest.workspace).drops
+    assert sum(drop.reason.startswith("contrast_") for drop in drops) > 1
+    assert len({drop.meaning for drop in drops}) == len(drops)
+
+
 def test_only_wrong_answers_make_negatives(tmp_path, rows_of):
     others = [([B, step], end) for step, end in [(C, "?"), (D, "slow"), (E, None), (F, ...)]]
     workspace = plant(tmp_path, {"q": tree_of(([A], GOLD), *others)})

@@ -27,8 +27,16 @@ WITH trusted AS (
                 THEN 'other_kind'  -- Not in `kinds`.
             WHEN rejected_correct_leaves > 0
                 THEN 'rejected_can_succeed'  -- The rejected step also led to a correct answer.
+            WHEN contrast = 'wording'
+                THEN 'contrast_wording'  -- The two steps differ only in wording.
+            WHEN contrast = 'same_effect'
+                THEN 'contrast_same_effect'  -- The two steps made the same values and output.
+            WHEN contrast = 'also_correct'
+                THEN 'contrast_also_correct'  -- The rejected step retraces a correct trajectory.
+            WHEN contrast = 'fluke'
+                THEN 'contrast_fluke'  -- The chosen side may be correct by errors that cancel.
             WHEN contrast <> 'substance'
-                THEN 'contrast_' || contrast  -- The two steps may be equally good.
+                THEN 'contrast_' || contrast  -- The two sides may be equally good.
             WHEN round(chosen_q - rejected_q, 9) < $min_gap
                 THEN 'small_gap'  -- The Q-values are less than `min_gap` apart.
             WHEN kind = 'step' AND rejected_wrong_leaves < $min_wrong_leaves
