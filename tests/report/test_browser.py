@@ -152,6 +152,8 @@ def test_a_round_in_which_everything_failed_still_reads(show, tmp_path):
 def test_it_fits_a_phone_and_follows_the_colour_scheme(show, two_rounds, scheme):
     page = show(two_rounds, width=390, scheme=scheme, trees=2)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    rounds = "document.querySelector('#rounds .scroll')"
+    assert page.evaluate(f"{rounds}.scrollWidth - {rounds}.clientWidth") == 0
     ink, paper = (
         int(page.evaluate(f"getComputedStyle(document.body).{name}")[4:].split(",")[1])
         for name in ("color", "backgroundColor")
