@@ -15,7 +15,7 @@ import stepmine
 from benchmarks.ablations import STAGES, mine
 from benchmarks.rig import import_simulated, print_table
 from benchmarks.simulation.server import serving
-from benchmarks.simulation.world import is_truthful
+from benchmarks.simulation.world import is_truthful, progress, split
 
 SEARCH = {"rollouts": 16, "candidates": 8}
 TUNING_SEED = 1
@@ -40,6 +40,8 @@ class Yield:
     """Distinct wrong steps among the truthful pairs."""
     covered: int
     """Problems with a truthful pair."""
+    sound_sft: float
+    """The share of `sft` examples with no wrong step."""
 
     def row(self, name: str) -> list[str]:
         return [
@@ -50,12 +52,13 @@ class Yield:
             f"{self.errors:,}",
             f"{self.covered:,}",
             f"{self.tokens / self.truthful:,.0f}",
+            f"{self.sound_sft:.1%}",
         ]
 
 
 HEADER = [
     "Search", "Tokens a problem", "Solved", "Truthful pairs", "Wrong steps in them",
-    "Problems with one", "Tokens a truthful pair",
+    "Problems with one", "Tokens a truthful pair", "`sft` with no wrong step",
 ]  # fmt: skip
 
 
@@ -68,10 +71,13 @@ def measure(workspace: Path, pairs: str = _PPM, first: int | None = None) -> Yie
             f"FROM outcomes WHERE status = 'done' AND {part}"
         ).fetchall()[0]
         rows = connection.sql(f"{_STEP_PAIRS.format(pairs)} AND {part}").fetchall()
+        sft = connection.sql(f"SELECT question || text FROM sft WHERE {part}").fetchall()
     truthful = [row for row in rows if is_truthful(*row[1:])]
     errors = {(problem, prefix, rejected) for problem, _, prefix, _, rejected in truthful}
     covered = {row[0] for row in truthful}
-    return Yield(problems, tokens, solved, len(rows), len(truthful), len(errors), len(covered))
+    sound = sum(progress(*split(text)).is_right for (text,) in sft) / len(sft)
+    counts = map(len, (rows, truthful, errors, covered))
+    return Yield(problems, tokens, solved, *counts, sound)
 
 
 def cpu_seconds() -> float:
