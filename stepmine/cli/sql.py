@@ -46,6 +46,8 @@ def command(
     from stepmine.cli import sql_output, sql_shell
     from stepmine.curation.recipe import read_sql
 
+    if query and query.startswith("--") and "\n" not in query:
+        raise UsageError(f"There is no option {query}. See `stepmine sql --help`.")
     if views:
         sql_shell.describe(query)
         return

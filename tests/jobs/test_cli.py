@@ -29,6 +29,7 @@ def cli(*arguments):
         (["generate", "round1", "--problems", "nosuch.jsonl"], "nosuch.jsonl"),
         (["generate", "round1"], "There is no workspace"),
         (["status"], "There is no workspace"),
+        (["sql", "--veiws"], "There is no option --veiws"),
     ],
 )
 def test_bad_usage_is_a_message_and_status_2(tmp_path, arguments, message):
@@ -47,6 +48,11 @@ def test_an_unreachable_server_is_named(tmp_path):
     assert result.returncode == 1
     assert url in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_query_may_begin_with_a_comment(mined):
+    query = "-- How many?\nSELECT count(*) AS n FROM outcomes"
+    assert cli("sql", query, "--format", "csv", "-w", mined).stdout.split() == ["n", "24"]
 
 
 def test_querying_loads_no_heavy_library():
