@@ -63,7 +63,7 @@ async def mine(workspace: Path, job: Job, stage: Stage) -> None:
     async with open_sandbox(job.sandbox) as sandbox, open_grader() as grader:
 
         async def solve(problem: Problem):
-            tree = Tree()
+            tree = Tree(problem.question)
             steps = CodeSteps(
                 tree,
                 problem.question,

@@ -167,7 +167,9 @@ async def _store_trees(
     async with open_sandbox(job.sandbox) as sandbox, open_grader() as grader:
 
         async def rebuild(problem: Problem, root: Recorded) -> Tables:
-            tree, changed = await replay(root, job, sandbox, gold_reward(grader, problem.answers))
+            tree, changed = await replay(
+                problem.question, root, job, sandbox, gold_reward(grader, problem.answers)
+            )
             rows = done_rows(round_run(job.round), problem, tree, prompt_tokens=0)
             changes.update(changed, solved=rows["outcomes"][0]["correct_leaves"] > 0)
             return to_tables(rows)

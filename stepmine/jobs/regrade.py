@@ -93,8 +93,8 @@ class Regrader:
         self._grader = grader
         self._stamp = unique_name()
         with closing(open_problems(store)) as connection, named_errors():
-            rows = connection.sql("SELECT problem_id, answers FROM problems").fetchall()
-        self._golds: dict[str, list[str]] = dict(rows)
+            rows = connection.sql("SELECT problem_id, question, answers FROM problems").fetchall()
+        self._problems = {key: (question, golds) for key, question, golds in rows}
 
     async def relabel(self, tables: Mapping[str, pa.Table]) -> Tables:
         """All four tables, from `outcomes` and `nodes`."""
@@ -116,8 +116,9 @@ class Regrader:
         retire(self._store, attempt)
 
     async def _relabel_tree(self, outcome: dict[str, Any], nodes: list[dict[str, Any]]) -> Tables:
-        golds = self._golds.get(outcome["problem_id"]) or outcome["graded_against"]
-        tree, ends = unlabelled_tree(nodes)
+        question, golds = self._problems.get(outcome["problem_id"], ("", None))
+        golds = golds or outcome["graded_against"]
+        tree, ends = unlabelled_tree(question, nodes)
         reward = gold_reward(self._grader, golds)
         for leaf in ends:
             tree.backpropagate(leaf, await reward(leaf))

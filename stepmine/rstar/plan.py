@@ -36,7 +36,7 @@ class Plan:
             place = f"{source} line {row}"
             if not reason:
                 # The only sound rows that the problem store leaves out are contaminated ones.
-                reason, golds = standing.get(key, (Reason.CONTAMINATED.value, []))
+                reason, question, golds = standing.get(key, (Reason.CONTAMINATED.value, "", []))
                 detail = _REFUSALS.get(reason)
             if not reason and places.setdefault(key, place) != place:
                 reason, detail = Reason.DUPLICATE.value, f"a second tree, after {places[key]}"
@@ -47,7 +47,7 @@ class Plan:
                 self.present += 1
             else:
                 self.added += 1
-                self._wanted[source][row] = Problem(key, "", tuple(golds))
+                self._wanted[source][row] = Problem(key, question, tuple(golds))
 
     def trees(self, files: Iterable[TreeFile]) -> Iterator[tuple[Problem, Recorded]]:
         for file in files:
@@ -56,14 +56,15 @@ class Plan:
 
 
 @named_errors()
-def _standing(store: Workspace) -> dict[str, tuple[str | None, list[str]]]:
-    """For each problem, why it may have no tree, if there is a reason; and its golds."""
+def _standing(store: Workspace) -> dict[str, tuple[str | None, str, list[str]]]:
+    """For each problem, why it may have no tree, if there is a reason; its question and golds."""
     query = f"""
-        SELECT problem_id, answers, CASE
+        SELECT problem_id, question, answers, CASE
             WHEN gold_conflict IS NOT NULL THEN '{Reason.CONFLICT}'
             WHEN NOT ({TRAINABLE}) THEN '{Reason.CONTAMINATED}'
             WHEN answer IS NULL THEN '{Reason.NO_ANSWER}' END
         FROM problems
     """
     with open_problems(store) as connection:
-        return {key: (reason, golds) for key, golds, reason in connection.sql(query).fetchall()}
+        rows = connection.sql(query).fetchall()
+    return {key: (reason, question, golds) for key, question, golds, reason in rows}

@@ -26,14 +26,14 @@ class _Playback:
 
 
 async def replay(
-    root: Recorded, job: Job, sandbox: Sandbox, reward: Reward
+    question: str, root: Recorded, job: Job, sandbox: Sandbox, reward: Reward
 ) -> tuple[Tree, Counter[str]]:
     """The tree, and counts of how it differs from the recording, named as in `RstarImport`.
 
     rStar backs up each answer as it is sampled, so each ends one rollout here. Siblings with the
     same text become one node, which takes over the continuations of them all.
     """
-    tree, playback, changes = Tree(), _Playback(), Counter[str]()
+    tree, playback, changes = Tree(question), _Playback(), Counter[str]()
     steps = CodeSteps(
         tree, "", seed=0, job=job, template=TUNED, policy=playback, sandbox=sandbox, merge=False
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from stepmine.schemas.job import SearchSpec
 from stepmine.search.evidence import Contrast, Evidence, leaf_counts
@@ -12,7 +12,9 @@ from stepmine.search.tree import Node, Tree
 from stepmine.search.walks import OutOfTokens, Sampler, Walker
 
 PATIENCE = 3
-"""Branching draws at most this many times `candidates` steps for one problem."""
+"""Branching ends after this many times `candidates` samples that led to no error."""
+QUORUM = 3
+"""No more siblings are sampled to back a step that this many have outvoted."""
 
 
 class Adaptive:
@@ -31,6 +33,7 @@ class Adaptive:
             await self.solve()
             await self.branch()
             await self.diversify()
+            await self.check()
 
     async def survey(self) -> None:
         """A fixed number of unsteered rollouts, on which `pass_rate` rests."""
@@ -67,6 +70,8 @@ class Adaptive:
             if step := next(self._promising(), None):
                 await self._rollout(step)
                 await self._confirm()
+                if step.mean_reward == -1:
+                    patience = PATIENCE * self._spec.candidates
                 continue
             forks = [
                 fork
@@ -87,17 +92,35 @@ class Adaptive:
             await self._rollout(step)
             await self._confirm()
 
+    async def check(self) -> None:
+        """Put each lone step of the correct paths that were found on the way to the vote."""
+        while fork := next(chain.from_iterable(map(self._lone_forks, self._open_leaves())), None):
+            await self._draw(fork)
+
     async def _corroborate(self) -> bool:
-        """Sample beside each lone step of a correct path, until it is repeated or outvoted.
+        """Sample beside each lone step of a correct path, until it is backed or outvoted.
 
         Returns whether there is a correct path with no outvoted step.
         """
-        while leaves := self._reliable_leaves():
+        while leaves := self._open_leaves():
             forks = min(map(self._lone_forks, leaves), key=len)
             if not forks:
                 return True
             await self._draw(forks[0])
         return False
+
+    def _open_leaves(self) -> list[Node]:
+        """The correct answers with no step that is outvoted for good."""
+        return [
+            leaf
+            for leaf in self._evidence.correct_leaves
+            if not any(
+                self._evidence.is_outvoted(step, QUORUM)
+                if self._walker.can_draw(fork)
+                else self._evidence.is_outvoted(step)
+                for step, fork in pairwise(self._tree.lineage(leaf))
+            )
+        ]
 
     def _lone_forks(self, leaf: Node) -> list[Node]:
         """Where a path takes a lone step and more can be sampled, deepest first."""

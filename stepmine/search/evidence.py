@@ -11,11 +11,10 @@ from functools import cached_property
 
 from stepmine.prompts.steps import code_of
 from stepmine.schemas.records import Action, Verdict
-from stepmine.search.source import computes, figures, syntax
+from stepmine.search.source import computes, constants, figures, syntax
 from stepmine.search.tree import Node, Tree
 
-_QUORUM = 3
-"""The fewest siblings with a result that can outvote a step."""
+_BACKERS = 2
 
 
 class Contrast(StrEnum):
@@ -37,11 +36,16 @@ def undisputed(tree: Tree, verdict: Verdict) -> list[Node]:
     return [leaf for leaf in tree.leaves(verdict) if not leaf.disputed]
 
 
+def _numbers(step: Node) -> frozenset[complex]:
+    return constants(code_of(step.text))
+
+
 class Evidence:
     """Holds for the tree as it is now; make another when the tree has grown."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self._votes: dict[Node, tuple[int, int] | None] = {}
         self.correct_leaves = undisputed(tree, Verdict.CORRECT)
         self.correct = leaf_counts(tree, self.correct_leaves)
 
@@ -60,23 +64,38 @@ class Evidence:
         return bool(self.correct[node]) and not self.reliable[node]
 
     def is_lone(self, step: Node) -> bool:
-        """Whether no sibling came to the step's result, be it at once or in two steps."""
-        if step.action is not Action.STEP or not step.effect:
-            return False
-        siblings = [other for other in self._candidates[step.parent_id] if other is not step]
-        nephews = [child for other in siblings for child in self._candidates[other.node_id]]
-        return not any(step.effect[-1] in (other.effect or ()) for other in siblings + nephews)
+        """Whether a step's number from nowhere lacks the backing of two siblings, or of a third."""
+        backers, voters = self._vote(step) or (_BACKERS, 0)
+        return backers < _BACKERS or 3 * backers < voters
 
-    def is_outvoted(self, step: Node) -> bool:
-        """Whether a step is lone and alone succeeded, while siblings agree on another result."""
-        siblings = [other for other in self._candidates[step.parent_id] if other is not step]
-        results = [other.effect[-1] for other in siblings if other.effect]
-        return (
-            len(results) >= _QUORUM
-            and len(set(results)) < len(results)
-            and not any(self.correct[other] for other in siblings)
-            and self.is_lone(step)
-        )
+    def is_outvoted(self, step: Node, quorum: int = 2) -> bool:
+        """Whether a step is lone, and most of at least `quorum` siblings came to other results."""
+        backers, voters = self._vote(step) or (0, 0)
+        return voters >= quorum and 2 * backers < voters and self.is_lone(step)
+
+    def _vote(self, step: Node) -> tuple[int, int] | None:
+        """How many siblings came to a step's result, at once or in two steps, and how many to any.
+
+        None unless the step uses a number that is not in the question, an earlier step or a sibling
+        that disagrees. A rare result alone shows little: on a hard problem the right step is rare.
+        """
+        if step not in self._votes:
+            self._votes[step] = self._count(step)
+        return self._votes[step]
+
+    def _count(self, step: Node) -> tuple[int, int] | None:
+        if step.action is not Action.STEP or not step.effect:
+            return None
+        if not (new := _numbers(step) - self._tree.givens):
+            return None
+        voters = [c for c in self._candidates[step.parent_id] if c.effect and c is not step]
+        against = [voter for voter in voters if not self._reaches(voter, step.effect[-1])]
+        if not new.difference(*map(_numbers, self._tree.path(step)[:-1] + against)):
+            return None
+        return len(voters) - len(against), len(voters)
+
+    def _reaches(self, step: Node, value: str) -> bool:
+        return any(value in (each.effect or ()) for each in (step, *self._candidates[step.node_id]))
 
     def contrast(self, chosen: Node, rejected: Node) -> Contrast:
         """Judge a pair of sibling steps."""

@@ -102,9 +102,9 @@ def _pair(tree: Tree, pair: Pair, correct: Counter[Node], wrong: Counter[Node]) 
     return row
 
 
-def unlabelled_tree(nodes: Iterable[Mapping[str, Any]]) -> tuple[Tree, list[Node]]:
+def unlabelled_tree(question: str, nodes: Iterable[Mapping[str, Any]]) -> tuple[Tree, list[Node]]:
     """Rebuild a tree from its rows, without verdicts or visits; list where each rollout ended."""
-    tree = Tree()
+    tree = Tree(question)
     ends = []
     for row in sorted(nodes, key=lambda row: row["node_id"]):
         node = tree.root

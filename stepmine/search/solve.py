@@ -21,7 +21,7 @@ class Solver:
 
     async def solve(self, problem_id: str, question: str, reward: Reward) -> tuple[Tree, int]:
         """Search, and return the tree with the number of prompt tokens that it took."""
-        tree, spec = Tree(), self.job.search
+        tree, spec = Tree(question), self.job.search
         steps = CodeSteps(
             tree,
             question,

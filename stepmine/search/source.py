@@ -7,6 +7,7 @@ from functools import lru_cache
 
 _FILENAME = "<model step>"
 _FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
+_NUMBER = re.compile(r"\d*\.\d+|\d+", re.ASCII)
 
 # Parsing warns of bad escapes in the model's strings, which are no concern of the job's user.
 warnings.filterwarnings("ignore", module=_FILENAME)
@@ -30,6 +31,11 @@ def figures(text: str) -> set[str]:
     return set(_FIGURE.findall(text))
 
 
+def stated_numbers(question: str) -> frozenset[float]:
+    """The numbers in a question. `1,200` counts as 1200, and as 1 and 200."""
+    return frozenset(map(float, _NUMBER.findall(f"{question} {question.replace(',', '')}")))
+
+
 @lru_cache(maxsize=4096)
 def syntax(code: str) -> str:
     """The code without comments or layout; empty if it is only comments."""
@@ -38,6 +44,14 @@ def syntax(code: str) -> str:
         return code if module is None else "\n".join(map(ast.dump, module.body))
     except (RecursionError, ValueError):
         return code
+
+
+@lru_cache(maxsize=4096)
+def constants(code: str) -> frozenset[complex]:
+    """The numbers that the code itself spells out."""
+    nodes = ast.walk(module) if (module := parse(code)) else ()
+    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return frozenset(value for value in values if isinstance(value, int | float | complex))
 
 
 def computes(code: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stepmine.schemas.records import Action, Status, Verdict
+from stepmine.search.source import stated_numbers
 
 REWARDS = {Verdict.CORRECT: 1.0, Verdict.WRONG: -1.0, Verdict.NO_ANSWER: -1.0}
 """Verdicts that are missing here give no reward."""
@@ -72,7 +73,9 @@ class Node:
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, question: str = "") -> None:
+        self.givens = stated_numbers(question)
+        """The numbers that the question states."""
         self.root = Node(Action.ROOT)
         self.nodes = [self.root]
 

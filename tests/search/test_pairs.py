@@ -11,7 +11,7 @@ from tests.support.scripted import add_leaf, add_step
 
 def fork(**branches):
     """A tree whose root has a step for each name, over answers with the given verdicts."""
-    tree = Tree()
+    tree = Tree("Take 1.")
     for name, verdicts in branches.items():
         child = add_step(tree, tree.root, f"{name} = 1", effect=[name])
         for verdict in verdicts.split():
@@ -67,7 +67,7 @@ def test_a_disputed_path_is_left_out_before_the_top_two_are_taken():
     ],
 )
 def test_contrast(chosen, rejected, effects, contrast):
-    tree = Tree()
+    tree = Tree("Take 1, 2 and 3.")
     add_leaf(tree, add_step(tree, tree.root, chosen, effects[0]), "correct")
     add_leaf(tree, add_step(tree, tree.root, rejected, effects[1]), "wrong")
     assert [pair.contrast for pair in step_pairs(tree)] == [contrast]
@@ -77,7 +77,7 @@ def test_contrast(chosen, rejected, effects, contrast):
     ("code", "contrast"), [("y = x * 3", "also_correct"), ("y = 6", "substance")]
 )
 def test_a_step_is_cleared_when_the_next_works_out_a_correct_value(code, contrast):
-    tree = Tree()
+    tree = Tree("Take 1 and 3.")
     add_leaf(tree, add_step(tree, tree.root, "y = (1 + 1) * 3", ["6"]), "correct")
     halfway = add_step(tree, tree.root, "x = 1 + 1", ["2"])
     add_leaf(tree, add_step(tree, halfway, code, ["6"]), "wrong")
@@ -85,18 +85,21 @@ def test_a_step_is_cleared_when_the_next_works_out_a_correct_value(code, contras
 
 
 @pytest.mark.parametrize(
-    ("others", "contrast"),
+    ("question", "others", "contrast"),
     [
-        (["5", "5"], "fluke"),
-        (["5"], "substance"),  # Too few to outvote it.
-        (["7", "8"], "substance"),  # They do not agree.
-        (["5", "5", "6"], "substance"),  # One of them repeats it.
+        ("Take 2 and 3.", ["5", "5"], "substance"),  # Rare, but from the question's numbers.
+        ("Take 2.", ["5", "5"], "fluke"),
+        ("Take 2.", [], "substance"),  # One sibling cannot outvote it.
+        ("Take 2.", ["6"], "substance"),  # Half of its siblings back it.
+        ("Take 2.", ["6", "7"], "fluke"),
+        ("Take 2.", ["6", "6", "7", "7"], "substance"),  # Two do, and over a third.
+        ("Take 2.", ["6", "6", "7", "7", "7", "7"], "fluke"),
     ],
 )
-def test_a_correct_step_that_its_siblings_outvote_may_be_a_fluke(others, contrast):
-    tree = Tree()
+def test_a_number_from_nowhere_needs_the_backing_of_siblings(question, others, contrast):
+    tree = Tree(question)
     add_leaf(tree, add_step(tree, tree.root, "x = 2 * 3", ["6"]), "correct")
-    add_leaf(tree, add_step(tree, tree.root, "x = 2 + 3", ["5"]), "wrong")
+    add_leaf(tree, add_step(tree, tree.root, "x = 2 + 2", ["4"]), "wrong")
     for value in others:
         tree.add(tree.root, Node(Action.STEP, status=Status.DUPLICATE, effect=[value]))
     assert [pair.contrast for pair in (*step_pairs(tree), *final_pairs(tree))] == [contrast] * 2
@@ -104,8 +107,16 @@ def test_a_correct_step_that_its_siblings_outvote_may_be_a_fluke(others, contras
     assert ["fluke" in row["flags"] for row in trajectories] == [contrast == "fluke", False]
 
 
+def test_a_number_that_a_dissenting_sibling_also_uses_is_not_from_nowhere():
+    tree = Tree("How many eggs are in 2 dozen?")
+    add_leaf(tree, add_step(tree, tree.root, "x = 2 * 12", ["24"]), "correct")
+    for code, value in [("x = 2 + 12", "14"), ("x = 2", "2"), ("y = 2", "2")]:
+        add_leaf(tree, add_step(tree, tree.root, code, [value]), "wrong")
+    assert {pair.contrast for pair in step_pairs(tree)} == {"substance"}
+
+
 def test_rewordings_that_failed_later_do_not_crowd_out_a_true_error():
-    tree = Tree()
+    tree = Tree("Take 2 and 3.")
     for code, value, verdict in [
         ("a = 2 * 3", "6", "correct"),
         ("b = 3 * 2", "6", "wrong"),

@@ -148,7 +148,7 @@ def test_rows_agree_with_each_other(spec, seed):
 @trees
 def test_stored_rows_are_enough_to_label_the_tree_again(spec, seed):
     rows = done_rows("run", PROBLEM, grow(spec, seed), 0)
-    tree, ends = unlabelled_tree(rows["nodes"])
+    tree, ends = unlabelled_tree("", rows["nodes"])
 
     async def relabel():
         for leaf in ends:
