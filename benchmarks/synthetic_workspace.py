@@ -59,7 +59,7 @@ def _step(rng: random.Random, parent: Node, vocabulary: list[str]) -> Node:
 
 def random_tree(rng: random.Random, gold: int, trajectories: int) -> Tree:
     """Each rollout leaves an earlier path at a random step, and goes on to an answer."""
-    tree = Tree()
+    tree = Tree(" ".join(map(str, range(980))))  # So that few steps bring in a number of their own.
     vocabulary = rng.sample(_WORDS, 60)
     error_rate, depth = rng.choice(_ERROR_RATES), rng.randint(3, 7)
     is_sound = {tree.root: True}
