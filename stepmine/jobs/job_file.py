@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -16,6 +16,8 @@ from stepmine.schemas.job import Job
 
 JobSource = Job | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Sequence[str]
+
+S = TypeVar("S", bound=BaseModel)
 
 _PRESETS = Path(__file__).parent / "presets"
 _MAX_BYTES = 1 << 20
@@ -45,13 +47,18 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
         name, settings = "The job", dict(job)
     else:
         name, settings = os.fspath(job), _read(_find(os.fspath(job)))
+    return validated(Job, settings, overrides, name)
+
+
+def validated(kind: type[S], settings: Mapping[str, Any], overrides: Overrides, name: str) -> S:
+    """A spec of any kind, from its settings and overrides. `name` is what errors call it."""
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
     for key, value in pairs:
         settings = _with(settings, key.split("."), value)
     try:
-        return Job.model_validate(settings)
+        return kind.model_validate(settings)
     except ValidationError as error:
-        faults = "".join(f"\n  {_explain(fault)}" for fault in error.errors())
+        faults = "".join(f"\n  {_explain(kind, fault)}" for fault in error.errors())
         raise UsageError(f"{name} is not valid:{faults}") from None
 
 
@@ -105,39 +112,39 @@ def _with(settings: Any, keys: Sequence[str], value: Any) -> Any:
     if not keys:
         return value
     section = dict(settings) if isinstance(settings, Mapping) else {}
-    section[keys[0]] = _with(section.get(keys[0]), keys[1:], value)
+    key = int(keys[0]) if keys[0].isdecimal() else keys[0]  # As YAML reads a round's number.
+    section[key] = _with(section.get(key), keys[1:], value)
     return section
 
 
-def _explain(fault: ErrorDetails) -> str:
+def _explain(kind: type[BaseModel], fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
     match fault["type"]:
         case "extra_forbidden":
-            return f"{key}: unknown key. Did you mean {_nearest(key)}?"
+            return f"{key}: unknown key. Did you mean {_nearest(kind, key)}?"
         case "missing":
             return f"{key}: this key is required."
         case "value_error":
             return f"{key}: {fault['msg'].removeprefix('Value error, ')}."
-        case "none_required":
-            return f"{key}: this version searches without a reward model; set it to null."
         case "model_type":
             return f"{key}: expected keys and values under it."
         case _:
             return f"{key}: {fault['msg']}."
 
 
-def _nearest(key: str) -> str:
+def _nearest(kind: type[BaseModel], key: str) -> str:
     def likeness(known: str) -> float:
         """Mostly by the last part, so that a key in the wrong section finds its home."""
         last = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
         return 2 * last.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
 
-    return max(known_keys(), key=likeness)
+    return max(known_keys(kind), key=likeness)
 
 
 def known_keys(spec: type[BaseModel] = Job, prefix: str = "") -> Iterator[str]:
     """Every key of a job file, dotted."""
     for name, field in spec.model_fields.items():
         yield prefix + name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from known_keys(field.annotation, f"{prefix}{name}.")
+        for kind in get_args(field.annotation) or [field.annotation]:
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from known_keys(kind, f"{prefix}{name}.")

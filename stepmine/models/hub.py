@@ -8,17 +8,18 @@ from typing import Any
 
 from stepmine.models.common import MESSAGE, ModelInfo
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.job import PolicySpec
+from stepmine.schemas.job import ModelSpec, PolicySpec
 
 _PACKAGES = {"torch": ("torch", "transformers"), "vllm": ("vllm",)}
 
 
-def require_extra(backend: str) -> None:
+def require_extra(spec: ModelSpec) -> None:
+    backend = spec.backend
     for package in _PACKAGES[backend]:
         if find_spec(package) is None:
             raise UsageError(
                 f"The {backend} back end needs {package}, which is not installed. "
-                f"Run `pip install 'stepmine[{backend}]'`, or set policy.backend to server."
+                f"Run `pip install 'stepmine[{backend}]'`, or set {spec.section}.backend to server."
             )
 
 
@@ -32,29 +33,47 @@ def shorten_spinning() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 
-def check_model(spec: PolicySpec) -> ModelInfo:
+def check_model(spec: ModelSpec) -> ModelInfo:
     """Check that the back end is installed and that the model has a configuration."""
-    require_extra(spec.backend)
+    require_extra(spec)
+    return ModelInfo(spec.model, read_config(spec)[1])
+
+
+def read_config(spec: ModelSpec) -> tuple[dict[str, Any], str | None]:
+    """The model's configuration, and its commit if it is on the Hub."""
     folder = Path(spec.model)
     local = folder.is_dir()
     config = folder / "config.json" if local else _download_config(spec)
     try:
-        json.loads(config.read_bytes())
-    except (OSError, ValueError) as error:
+        settings = dict(json.loads(config.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
         raise UsageError(
             f"Cannot read {config}: {summary(error)} "
-            "Set policy.model to a folder that `save_pretrained` wrote."
+            f"Set {spec.section}.model to a folder that `save_pretrained` wrote."
         ) from None
     # The Hub's cache keeps each file under the hash of its commit.
-    return ModelInfo(spec.model, None if local else config.parent.name)
+    return settings, None if local else config.parent.name
 
 
-def _download_config(spec: PolicySpec) -> Path:
+def optional_file(spec: ModelSpec, name: str) -> Path | None:
+    """One of the model's files, downloaded if need be; None if it has no such file."""
+    if Path(spec.model).is_dir():
+        return path if (path := Path(spec.model, name)).is_file() else None
     import huggingface_hub as hf
 
-    if os.path.isabs(spec.model) or spec.model.startswith(".") or spec.model.count("/") > 1:
-        raise UsageError(f"The model folder {spec.model} does not exist. Check policy.model.")
     try:
+        return Path(hf.hf_hub_download(spec.model, name, revision=spec.revision))
+    except hf.errors.EntryNotFoundError:
+        return None
+
+
+def _download_config(spec: ModelSpec) -> Path:
+    key = f"{spec.section}.model"
+    if os.path.isabs(spec.model) or spec.model.startswith(".") or spec.model.count("/") > 1:
+        raise UsageError(f"The model folder {spec.model} does not exist. Check {key}.")
+    try:
+        import huggingface_hub as hf
+
         if not hf.try_to_load_from_cache(spec.model, "config.json", revision=spec.revision):
             # With no network this fails at once, where a download retries for half a minute.
             hf.get_hf_file_metadata(
@@ -65,18 +84,47 @@ def _download_config(spec: PolicySpec) -> Path:
         at = f" at revision {spec.revision}" if spec.revision else ""
         raise UsageError(
             f"The model {spec.model}{at} is not a folder, and could not be had from the Hugging "
-            f"Face Hub ({type(error).__name__}). Check policy.model and the network; a gated "
+            f"Face Hub ({type(error).__name__}). Check {key} and the network; a gated "
             "model also needs HF_TOKEN."
         ) from None
 
 
-def load_tokenizer(spec: PolicySpec) -> Any:
+def load_tokenizer(spec: ModelSpec) -> Any:
     shorten_spinning()  # transformers imports torch.
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(
-        spec.model, revision=spec.revision, trust_remote_code=False
-    )
+    try:
+        return AutoTokenizer.from_pretrained(
+            spec.model, revision=spec.revision, trust_remote_code=False
+        )
+    except Exception as error:
+        raise UsageError(f"Cannot load the tokenizer of {spec.model}: {summary(error)}") from error
+
+
+def load_weights(spec: ModelSpec, kind: Any, dtype: str, **options: Any) -> tuple[Any, set[str]]:
+    """A model by one of transformers' `Auto` classes, and the weights that its files lack."""
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # The caller judges what is missing.
+    try:
+        model, report = kind.from_pretrained(
+            spec.model,
+            revision=spec.revision,
+            dtype=dtype,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+    except Exception as error:  # Each file format has errors of its own.
+        raise UsageError(
+            f"Cannot load {spec.model} as a {spec.section} model: {summary(error)} "
+            f"Check {spec.section}.model."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+    return model, set(report["missing_keys"])
 
 
 def chat_frame(spec: PolicySpec) -> tuple[str, str]:

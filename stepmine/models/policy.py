@@ -16,15 +16,15 @@ async def open_policy(spec: PolicySpec) -> AsyncIterator[Policy]:
     opened: AbstractAsyncContextManager[Policy]
     match spec.backend:
         case "server":
-            from stepmine.models.server.client import open_server
+            from stepmine.models.server.completions import open_server
 
             opened = open_server(spec)
         case "torch":
-            from stepmine.models.embedded.runner import open_torch
+            from stepmine.models.embedded.backends import open_torch
 
             opened = open_torch(spec)
         case "vllm":
-            from stepmine.models.vllm_engine import open_vllm
+            from stepmine.models.in_process.policy import open_vllm
 
             opened = open_vllm(spec)
     async with opened as policy:

@@ -23,7 +23,7 @@ class Unavailable(StepmineError):
 
 
 class PolicyUnavailable(Unavailable):
-    """No policy endpoint or engine can serve requests."""
+    """No endpoint or engine of the policy, or of the reward model, can serve requests."""
 
 
 class SandboxUnavailable(Unavailable):

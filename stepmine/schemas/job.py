@@ -1,6 +1,6 @@
 """The job file, as small picklable specs from which a worker builds its live objects."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -53,18 +53,15 @@ def _is_http(url: str) -> bool:
         return False
 
 
-class PolicySpec(Spec):
-    """The model that writes steps. Its JSON form and its repr leave out any secret in a URL."""
+class ModelSpec(Spec):
+    """A model and its back end. Its JSON form and its repr leave out any secret in a URL."""
+
+    section: ClassVar[str]
+    """Its key in the job file, for messages."""
 
     backend: Literal["server", "vllm", "torch"] = "torch"
     model: str = Field(min_length=1)
     revision: str | None = None
-    prompt: Literal["bootstrap", "tuned"] = "bootstrap"
-    prompt_file: str | None = None
-    chat_template: bool = False
-    temperature: float = Field(default=0.7, ge=0, le=2)
-    top_p: float = Field(default=1.0, gt=0, le=1)
-    max_step_tokens: Count = 512
 
     url: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(default=(), repr=False)
     api_key_env: str = "OPENAI_API_KEY"
@@ -79,7 +76,7 @@ class PolicySpec(Spec):
     cache_mb: Count = 4096
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_back_end(self) -> Self:
         if self.backend == "server" and not self.url:
             raise ValueError("the server back end needs a url, such as http://127.0.0.1:8000/v1")
         if not all(map(_is_http, self.url)):
@@ -88,8 +85,6 @@ class PolicySpec(Spec):
             raise ValueError("api_key_env is the name of an environment variable, not the key")
         if "hf_token" in self.engine_args:
             raise ValueError("the job is saved in the workspace; put hf_token in $HF_TOKEN instead")
-        if self.prompt_file and self.prompt == "tuned":
-            raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
         return self
 
     @field_serializer("url", when_used="json")
@@ -97,10 +92,45 @@ class PolicySpec(Spec):
         return [public_url(url) for url in urls]
 
 
+class PolicySpec(ModelSpec):
+    """The model that writes steps."""
+
+    section = "policy"
+
+    prompt: Literal["bootstrap", "tuned"] = "bootstrap"
+    prompt_file: str | None = None
+    chat_template: bool = False
+    temperature: float = Field(default=0.7, ge=0, le=2)
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    max_step_tokens: Count = 512
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.prompt_file and self.prompt == "tuned":
+            raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
+        return self
+
+
+class RewardSpec(ModelSpec):
+    """The model that scores steps: `tanh((logit + bias) / scale)` after `closing_token`.
+
+    Those of the three that are left null come from the checkpoint.
+    """
+
+    section = "reward"
+
+    checkpoint: str | None = None
+    scale: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    bias: float | None = Field(default=None, allow_inf_nan=False)
+    closing_token: str | None = None
+    even_if_poor: bool = False
+
+
 class SearchSpec(Spec):
     strategy: Literal["adaptive", "paper"] = "adaptive"
     rollouts: Count = 16
     extra_rollouts: tuple[Count, ...] = ()
+    trees: int = Field(default=1, ge=1, le=64)
     candidates: int = Field(default=8, ge=1, le=128)
     max_depth: int = Field(default=16, ge=1, le=256)
     exploration: float = Field(default=2.0, ge=0, allow_inf_nan=False)
@@ -137,12 +167,58 @@ class RunSpec(Spec):
         return self
 
 
+class TrainSpec(Spec):
+    """The published settings for the policy."""
+
+    model: str | None = None
+    epochs: float = Field(default=2, gt=0, allow_inf_nan=False)
+    batch_size: Count = 128
+    device_batch_size: Count = 4
+    learning_rate: float = Field(default=7e-6, gt=0, allow_inf_nan=False)
+    max_length: Count = 4096
+    lora_rank: Count | None = None
+    save_steps: Count = 200
+    validation: float = Field(default=0.05, ge=0, lt=1)
+    processes: Count | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    recipe: str = "sft"
+    parameters: dict[str, Any] = {}
+    trainer_args: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if secret := next((name for name in self.trainer_args if name.endswith("hub_token")), None):
+            raise ValueError(f"the settings are saved with the model; put {secret} in $HF_TOKEN")
+        return self
+
+
+class RewardTrainSpec(TrainSpec):
+    """The published settings for the PPM."""
+
+    epochs: float = Field(default=1, gt=0, allow_inf_nan=False)
+    batch_size: Count = 512
+    recipe: str = "ppm"
+
+
+class EvolveSpec(Spec):
+    rounds: int = Field(default=4, ge=1, le=100)
+    min_gain: float | None = Field(default=0.005, ge=-1, le=1)
+    trainer: Literal["stepmine", "external"] = "stepmine"
+    backend: Literal["vllm", "torch"] | None = None
+    reward_from: int | None = Field(default=3, ge=2)
+    eval_limit: Count | None = None
+    policy_training: TrainSpec = TrainSpec()
+    reward_training: RewardTrainSpec = RewardTrainSpec()
+    by_round: dict[Count, dict[str, Any]] = Field(default={}, repr=False)
+
+
 class Job(Spec):
     round: Count = 1
     seed: int = 0
     problems: str | None = None
     policy: PolicySpec
-    reward: None = None
+    reward: RewardSpec | None = None
     search: SearchSpec = SearchSpec()
     sandbox: SandboxSpec = SandboxSpec()
     run: RunSpec = RunSpec()
+    evolve: EvolveSpec = EvolveSpec()

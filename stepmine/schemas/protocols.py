@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from stepmine.schemas.records import Completion, Execution, SampleRequest, Verdict
+from stepmine.schemas.records import Completion, Execution, SampleRequest, ScoreRequest, Verdict
 
 
 class Policy(Protocol):
@@ -12,6 +12,11 @@ class Policy(Protocol):
 
         Raises PromptTooLong, RequestRejected or PolicyUnavailable.
         """
+
+
+class RewardModel(Protocol):
+    async def score(self, request: ScoreRequest) -> list[float]:
+        """Return a score from -1 to 1 for each text. Raises as `Policy.sample` does."""
 
 
 class Sandbox(Protocol):

@@ -80,6 +80,14 @@ class SampleRequest:
     """Requests with the same value share a prefix, and should meet the same cache."""
 
 
+@dataclass(frozen=True, slots=True)
+class ScoreRequest:
+    """Texts to score, each a rendered question with the steps so far."""
+
+    texts: tuple[str, ...]
+    affinity: str = ""
+
+
 class Finish(StrEnum):
     """Why a completion ended."""
 

@@ -36,7 +36,7 @@ def test_overrides_are_yaml_and_reach_missing_sections():
         ("search=3", "search: expected keys"),
         ("policy.backend=server", "needs a url"),
         ("run.task=1", "under tasks"),
-        ("reward.model=ppm", "reward: .*reward model"),
+        ("reward.modle=ppm", r"Did you mean reward.model\?"),
         ("seed", "takes key=value"),
     ],
 )

@@ -4,6 +4,7 @@ Its model is a toy whose tokens are words: it continues a count, or draws words 
 """
 
 import asyncio
+import math
 import random
 import re
 from contextlib import asynccontextmanager
@@ -39,6 +40,7 @@ class CompletionsServer:
         self.ignores_n = False
         self.lists_models = True
         self.needs_room = False  # Refuses a request unless all of max_tokens fit.
+        self.logit = None  # From a text to its logit, or to None if it is too long.
         self.delay = 0
         self.intercept = lambda body: None  # May return a response to send instead.
         assert quirks.keys() <= vars(self).keys()
@@ -57,6 +59,7 @@ class CompletionsServer:
         app = web.Application(middlewares=[self._authorize])
         app.router.add_get("/v1/models", self._models)
         app.router.add_post("/v1/completions", self._complete)
+        app.router.add_post("/classify", self._classify)
         app.router.add_post("/tokenize", self._tokenize)
         app.router.add_post("/detokenize", self._detokenize)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
@@ -92,6 +95,21 @@ class CompletionsServer:
 
     async def _detokenize(self, request):
         return web.json_response({"prompt": "".join(map(chr, (await request.json())["tokens"]))})
+
+    async def _classify(self, request):
+        if self.logit is None:
+            raise web.HTTPNotFound
+        body = await request.json()
+        self.bodies.append(body)
+        if (response := self.intercept(body)) is not None:
+            return response
+        logits = list(map(self.logit, body["input"]))
+        if None in logits:
+            return error(400, "This model's maximum context length is exceeded.")
+        if body.get("use_activation", True):
+            logits = [1 / (1 + math.exp(-logit)) for logit in logits]
+        data = [{"index": i, "probs": [logit]} for i, logit in enumerate(logits)]
+        return web.json_response({"data": data[::-1]})
 
     async def _complete(self, request):
         body = await request.json()

@@ -2,30 +2,53 @@
 
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Generic, TypeVar
 
 from stepmine.schemas.records import Completion, SampleRequest
 
+T = TypeVar("T")
 
-@dataclass(eq=False)
-class Call:
-    """A request, and the future that its caller may cancel at any time."""
 
-    request: SampleRequest
-    future: Future[list[Completion]] = field(default_factory=Future)
-    computed: int = 0
-    """Prompt tokens that the cache lacked."""
-    _completions: dict[int, Completion] = field(default_factory=dict)
+class Pending(Generic[T]):
+    """Results that come one by one, and the future that the caller may cancel at any time."""
 
-    def complete(self, index: int, completion: Completion, prompt_tokens: int) -> None:
-        self._completions[index] = completion
-        if len(self._completions) == self.request.n:
-            first, *rest = (self._completions[i] for i in range(self.request.n))
-            cached = max(prompt_tokens - self.computed, 0)
-            first = replace(first, prompt_tokens=prompt_tokens, cached_tokens=cached)
+    def __init__(self, size: int) -> None:
+        self.future: Future[list[T]] = Future()
+        self._size = size
+        self._results: dict[int, T] = {}
+
+    def put(self, index: int, result: T) -> None:
+        self._results[index] = result
+        if len(self._results) == self._size:
             with suppress(InvalidStateError):
-                self.future.set_result([first, *rest])
+                self.future.set_result(self._whole([self._results[i] for i in range(self._size)]))
 
     def fail(self, error: Exception) -> None:
         with suppress(InvalidStateError):
             self.future.set_exception(error)
+
+    def _whole(self, results: list[T]) -> list[T]:
+        return results
+
+
+class Call(Pending[Completion]):
+    def __init__(self, request: SampleRequest) -> None:
+        super().__init__(request.n)
+        self.request = request
+        self.prompt_tokens = 0
+        self.computed = 0
+        """Prompt tokens that the cache lacked."""
+
+    def _whole(self, results: list[Completion]) -> list[Completion]:
+        cached = max(self.prompt_tokens - self.computed, 0)
+        first = replace(results[0], prompt_tokens=self.prompt_tokens, cached_tokens=cached)
+        return [first, *results[1:]]
+
+
+class ScoreCall(Pending[float]):
+    """Its results are logits."""
+
+    def __init__(self, texts: list[str]) -> None:
+        super().__init__(len(texts))
+        self.texts = texts

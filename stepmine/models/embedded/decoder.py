@@ -17,12 +17,13 @@ _ATTENTION = "stepmine_tree"
 _WINDOWS = ("sliding_window", "attention_chunk_size")
 _PLAIN_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 _PROBE_TOKENS = 12
+_ROWS_ON_CPU, _ROWS_ON_GPU = 384, 2048
 
 AttentionInterface.register(_ATTENTION, attend)
 
 
 class Decoder:
-    """Takes over a causal language model. Raises Unsupported if it cannot run that one rightly."""
+    """Takes over a language model or a classifier. Raises Unsupported if it would run wrongly."""
 
     def __init__(self, model: Any, cache_mb: int, stop: threading.Event) -> None:
         config = model.config.get_text_config()
@@ -32,13 +33,16 @@ class Decoder:
             raise Unsupported(f"it has layers of type {', '.join(sorted(odd))}")
         self.device: torch.device = model.device
         self.context = _context_length(config)
+        self.rows = _ROWS_ON_CPU if self.device.type == "cpu" else _ROWS_ON_GPU
+        """The most tokens that one pass should take."""
         self._model = model
+        self._classifies = model.get_output_embeddings() is None
         self._stop = stop
         self._heads: int = config.num_attention_heads
 
         kv_heads = getattr(config, "num_key_value_heads", None) or self._heads
         size = getattr(config, "head_dim", None) or config.hidden_size // self._heads
-        layers, width = config.num_hidden_layers, model.get_output_embeddings().in_features
+        layers, width = config.num_hidden_layers, self._head.in_features
         slot_bytes = (layers * 2 * kv_heads * size + width) * model.dtype.itemsize
         self.capacity: int = max(cache_mb * 2**20 // slot_bytes, 2 * _PROBE_TOKENS)
         # On a CPU, pages that are never written cost no memory.
@@ -59,9 +63,13 @@ class Decoder:
         self._hidden[self._tensor(plan.slots)] = output.last_hidden_state[0]
 
     def logits(self, slots: np.ndarray) -> Tensor:
-        """Float32 scores of the token that follows each filled slot."""
-        logits: Tensor = self._model.get_output_embeddings()(self._hidden[self._tensor(slots)])
+        """The head's float32 outputs at each filled slot."""
+        logits: Tensor = self._head(self._hidden[self._tensor(slots)])
         return logits.float()
+
+    @property
+    def _head(self) -> Any:
+        return self._model.score if self._classifies else self._model.get_output_embeddings()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -71,7 +79,12 @@ class Decoder:
         n, half = _PROBE_TOKENS, _PROBE_TOKENS // 2
         texts = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, (2, n))
         slots = np.arange(2 * n).reshape(2, n)
-        expected = self._model(self._tensor(texts), use_cache=False).logits.float().flatten(0, 1)
+        if self._classifies:  # Its own pass reads the head at one token alone.
+            output = self._model.base_model(self._tensor(texts), use_cache=False)
+            logits = self._head(output.last_hidden_state)
+        else:
+            logits = self._model(self._tensor(texts), use_cache=False).logits
+        expected = logits.float().flatten(0, 1)
         try:
             self._model.set_attn_implementation(_ATTENTION)
             pack_linears(self._model)
@@ -79,7 +92,7 @@ class Decoder:
                 self.compute(
                     [Span(texts[i, start:end].tolist(), slots[i, :end], i) for i in range(2)]
                 )
-            error = (self.logits(slots.ravel()) - expected).norm() / expected.norm()
+            error = (self.logits(slots.ravel()) - expected).norm() / (expected.norm() + 1e-30)
         except (AttributeError, LookupError, RuntimeError, TypeError) as fault:
             if isinstance(fault, torch.OutOfMemoryError):
                 raise

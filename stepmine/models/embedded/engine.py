@@ -15,7 +15,6 @@ from stepmine.models.embedded.sampling import pick_tokens
 from stepmine.models.embedded.sequence import Sequence, Vocabulary
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
 
-_ROWS_ON_CPU, _ROWS_ON_GPU = 384, 2048  # Most tokens in one pass.
 _LOOKAHEAD = 4
 
 
@@ -28,7 +27,7 @@ class Engine:
         self._cache = PrefixCache(decoder.capacity)
         self._batch_size = batch_size
         self._seats = batch_size  # Fewer while the cache cannot hold a full batch.
-        self._rows = max(_ROWS_ON_CPU if decoder.device.type == "cpu" else _ROWS_ON_GPU, batch_size)
+        self._rows = max(decoder.rows, batch_size)
         self._waiting: deque[Sequence] = deque()
         self._running: list[Sequence] = []  # Oldest first.
 
@@ -38,10 +37,8 @@ class Engine:
 
     def add(self, call: Call) -> None:
         """Queue a call. Raises RequestRejected."""
-        try:
-            prompt = self._vocabulary.encode(call.request.prompt)
-        except (TypeError, ValueError):
-            raise RequestRejected("The prompt is not valid Unicode.") from None
+        prompt = self._vocabulary.encode(call.request.prompt)
+        call.prompt_tokens = len(prompt)
         context = self._decoder.context
         longest = min(len(prompt) + call.request.max_tokens, context)
         if not prompt or call.request.max_tokens < 1 or call.request.n < 1:

@@ -1,44 +1,58 @@
-"""The policy that hands calls to an engine on a thread of its own."""
+"""Handing calls to an engine on a thread of its own."""
 
 import asyncio
 import atexit
 import queue
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from typing import Any, Protocol, TypeVar
 
 from stepmine.models import hub
-from stepmine.models.common import draws, filled
-from stepmine.models.embedded.call import Call
+from stepmine.models.embedded.call import Pending
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError
-from stepmine.schemas.job import PolicySpec
-from stepmine.schemas.records import Completion, SampleRequest
+from stepmine.schemas.job import ModelSpec
+
+T = TypeVar("T")
 
 _EXIT_SECONDS = 10
 
 
+class Stepper(Protocol):
+    @property
+    def busy(self) -> bool: ...
+
+    def add(self, call: Any) -> None: ...
+
+    def step(self) -> None: ...
+
+
+Load = Callable[[threading.Event], Stepper]
+"""Is called on the engine's thread, with the event that tells the engine to stop."""
+
+
 @asynccontextmanager
-async def open_torch(spec: PolicySpec) -> AsyncIterator["TorchPolicy"]:
-    hub.require_extra("torch")
+async def open_runner(spec: ModelSpec, load: Load) -> AsyncIterator["Runner"]:
+    hub.require_extra(spec)
     hub.shorten_spinning()
-    policy = TorchPolicy(spec)
+    runner = Runner(spec.section, load)
     try:
-        await policy.start()
-        yield policy
+        await runner.start()
+        yield runner
     finally:
-        await policy.close()
+        await runner.close()
 
 
-class TorchPolicy:
-    def __init__(self, spec: PolicySpec) -> None:
-        self._spec = spec
-        self._inbox: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
+class Runner:
+    def __init__(self, section: str, load: Load) -> None:
+        self._section = section
+        self._load = load
+        self._inbox: queue.SimpleQueue[Pending[Any] | None] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._loaded: Future[None] = Future()
         self._ended: Future[str] = Future()  # Why the engine no longer runs.
-        self._calls: set[Call] = set()
+        self._calls: set[Pending[Any]] = set()
         self._thread = threading.Thread(target=self._run, name="stepmine-torch", daemon=True)
 
     async def start(self) -> None:
@@ -54,14 +68,13 @@ class TorchPolicy:
         if self._loaded.done():
             await asyncio.to_thread(self._thread.join, _EXIT_SECONDS)
 
-    async def sample(self, request: SampleRequest) -> list[Completion]:
-        call = Call(replace(request, n=draws(request)))
+    async def submit(self, call: Pending[T]) -> list[T]:
         self._calls.add(call)  # Before the check: `_end` sets `_ended`, then reads the calls.
         try:
             if self._ended.done():
                 raise PolicyUnavailable(self._ended.result())
             self._inbox.put(call)
-            return filled(await asyncio.wrap_future(call.future), request.n)
+            return await asyncio.wrap_future(call.future)
         finally:
             self._calls.discard(call)
 
@@ -71,14 +84,14 @@ class TorchPolicy:
         self._thread.join(wait_seconds)
 
     def _run(self) -> None:
-        reason = "The policy was closed."
+        reason = f"The {self._section} back end was closed."
         try:
             self._serve()
         except Exception as error:
             if not self._stop.is_set():
                 reason = (
                     f"The torch engine failed with {type(error).__name__}: {hub.summary(error)} "
-                    "If memory is short, lower policy.batch_size or policy.cache_mb."
+                    f"If memory is short, lower {self._section}.batch_size or its cache_mb."
                 )
             if not self._loaded.done():
                 known = isinstance(error, StepmineError)
@@ -91,12 +104,10 @@ class TorchPolicy:
         # Imported here, as it takes seconds that the event loop cannot spare.
         import torch
 
-        from stepmine.models.embedded.loading import load_engine
-
         if self._stop.is_set():
             return
         with torch.inference_mode():
-            engine = load_engine(self._spec, self._stop)
+            engine = self._load(self._stop)
             self._loaded.set_result(None)
             while not self._stop.is_set():
                 if engine.busy and self._inbox.empty():

@@ -7,6 +7,7 @@ from stepmine.models.common import first_stop
 from stepmine.models.embedded.cache import Path
 from stepmine.models.embedded.call import Call
 from stepmine.models.embedded.sampling import Draw
+from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.records import Completion, Finish
 
 
@@ -19,7 +20,10 @@ class Vocabulary:
         self._lead_length = len(self._decode(self._lead))
 
     def encode(self, prompt: str) -> list[int]:
-        return list(self._tokenizer.encode(prompt, verbose=False))
+        try:
+            return list(self._tokenizer.encode(prompt, verbose=False))
+        except (TypeError, ValueError):
+            raise RequestRejected("The prompt is not valid Unicode.") from None
 
     def continuation(self, tokens: list[int]) -> str:
         return self._decode(self._lead + tokens)[self._lead_length :]
@@ -70,4 +74,4 @@ class Sequence:
     def _finish(self, text: str, finish: Finish, stop: str | None = None) -> None:
         self.finished = True
         completion = Completion(text, finish, stop, len(self.tokens) - self.prompt_length)
-        self.call.complete(self._index, completion, self.prompt_length)
+        self.call.put(self._index, completion)

@@ -1,37 +1,45 @@
-"""The policy that retries a request until it is served, or it is clear who is to blame."""
+"""Retrying a request until it is served, or it is clear who is to blame."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from stepmine.models.common import draws, filled
-from stepmine.models.server.completions import Completer
 from stepmine.models.server.endpoint import Down, Endpoint, Fault, Throttled, TimedOut, open_session
 from stepmine.models.server.pool import Member, Pool
 from stepmine.schemas.errors import RequestRejected
-from stepmine.schemas.job import PolicySpec
-from stepmine.schemas.records import Completion, SampleRequest
+from stepmine.schemas.job import ModelSpec
 
 _MOST_BLAME = 9
 _BLAME_FOR_TIMEOUT = 3
-_CANARY = SampleRequest(prompt="1 + 1 =", seed=0, max_tokens=1)
 _RETRY = retry_if_exception_type(Fault)
 _WAIT = wait_random_exponential(multiplier=0.05, max=2)
 
 
+class Api(Protocol):
+    """One kind of call, to one endpoint. Its methods raise a Fault or RequestRejected."""
+
+    async def probe(self) -> None:
+        """Make the smallest request that a working server answers."""
+
+
+A = TypeVar("A", bound=Api)
+T = TypeVar("T")
+
+
 @asynccontextmanager
-async def open_server(spec: PolicySpec) -> AsyncIterator["ServerPolicy"]:
+async def open_client(
+    spec: ModelSpec, api: Callable[[Endpoint, str], A]
+) -> AsyncIterator["Client[A]"]:
     async with open_session(spec.timeout_seconds) as session:
         endpoints = [Endpoint(url, spec, session) for url in spec.url]
-        pool = Pool(
-            [Member(endpoint.name, Completer(endpoint, spec.model)) for endpoint in endpoints],
-            spec.outage_seconds,
-        )
+        apis = {Member(endpoint.name): api(endpoint, spec.model) for endpoint in endpoints}
+        pool = Pool(list(apis), spec.outage_seconds, spec.section)
         try:
-            yield ServerPolicy(pool, spec.timeout_seconds + spec.outage_seconds)
+            yield Client(pool, apis, spec.timeout_seconds + spec.outage_seconds)
         finally:
             pool.close()
 
@@ -48,45 +56,45 @@ class _History:
     """Grows with each failure that other requests did not share."""
 
 
-class ServerPolicy:
-    def __init__(self, pool: Pool, throttled_seconds: float) -> None:
+class Client(Generic[A]):
+    def __init__(self, pool: Pool, apis: dict[Member, A], throttled_seconds: float) -> None:
         self._pool = pool
+        self._apis = apis
         self._throttled_seconds = throttled_seconds
 
-    async def sample(self, request: SampleRequest) -> list[Completion]:
+    async def call(self, ask: Callable[[A], Awaitable[T]], affinity: str, load: int) -> T:
+        """`load` is how many sequences the request puts on its endpoint."""
         history = _History(time.monotonic(), self._pool.successes)
-        sent = replace(request, n=draws(request))
+
+        async def attempt() -> T:
+            member = await self._pool.choose(affinity, retry=history.failures > 0)
+            try:
+                return await self._send(member, ask, load)
+            except Fault as fault:
+                history.failures += 1
+                if not isinstance(fault, Down):
+                    await self._judge(member, fault, history)
+                raise
+
         try:
             # The first try goes without tenacity, which costs nearly as much CPU as the request.
-            completions = await self._attempt(sent, history)
+            return await attempt()
         except Fault:
             # No `stop`: the pool ends an outage, and `_judge` ends a request that fails alone.
-            retrying = AsyncRetrying(retry=_RETRY, wait=_WAIT)
-            completions = await retrying(self._attempt, sent, history)
-        return filled(completions, request.n)
+            return await AsyncRetrying(retry=_RETRY, wait=_WAIT)(attempt)
 
-    async def _attempt(self, request: SampleRequest, history: _History) -> list[Completion]:
-        member = await self._pool.choose(request.affinity, retry=history.failures > 0)
-        try:
-            return await self._send(member, request)
-        except Fault as fault:
-            history.failures += 1
-            if not isinstance(fault, Down):
-                await self._judge(member, fault, history)
-            raise
-
-    async def _send(self, member: Member, request: SampleRequest) -> list[Completion]:
+    async def _send(self, member: Member, ask: Callable[[A], Awaitable[T]], load: int) -> T:
         sent_at = time.monotonic()
-        member.load += request.n
+        member.load += load
         try:
-            completions = await member.completer.complete(request)
+            answer = await ask(self._apis[member])
         except Fault as fault:
             self._pool.failed(member, fault, sent_at)
             raise
         finally:
-            member.load -= request.n
+            member.load -= load
         self._pool.succeeded(member)
-        return completions
+        return answer
 
     async def _judge(self, member: Member, fault: Fault, history: _History) -> None:
         """Raise RequestRejected if the request keeps failing while others are served."""
@@ -100,7 +108,7 @@ class ServerPolicy:
         elif (history.failures > 2 or isinstance(fault, TimedOut)) and not member.load:
             # With no other traffic, only another request can tell whether the server works.
             with suppress(Fault, RequestRejected):
-                await self._send(member, _CANARY)
+                await self._send(member, lambda api: api.probe(), 1)
         if history.blame >= _MOST_BLAME:
             raise RequestRejected(
                 f"A request failed {history.failures} times while others were served, "

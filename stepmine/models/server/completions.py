@@ -3,13 +3,17 @@
 import asyncio
 import logging
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from stepmine.models.common import first_stop
+from stepmine.models.common import draws, filled, first_stop
+from stepmine.models.server.client import Client, open_client
 from stepmine.models.server.endpoint import Endpoint, Fault, Refused
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
+from stepmine.schemas.job import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 
 log = logging.getLogger(__name__)
@@ -24,12 +28,22 @@ _NEUTRAL = {
     "skip_special_tokens": False,
     "spaces_between_special_tokens": False,
 }
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|HTTP 413"
-    r"|(prompt|input|request)[^.]* too (long|large)"
-    r"|max_new_tokens` must be <=|must have less than \d+ tokens|max_tokens must be at least 1",
-    re.IGNORECASE,
-)
+
+
+@asynccontextmanager
+async def open_server(spec: PolicySpec) -> AsyncIterator["ServerPolicy"]:
+    async with open_client(spec, Completer) as client:
+        yield ServerPolicy(client)
+
+
+class ServerPolicy:
+    def __init__(self, client: Client["Completer"]) -> None:
+        self._client = client
+
+    async def sample(self, request: SampleRequest) -> list[Completion]:
+        sent = replace(request, n=draws(request))
+        drawn = await self._client.call(lambda api: api.complete(sent), sent.affinity, sent.n)
+        return filled(drawn, request.n)
 
 
 class Completer:
@@ -40,6 +54,9 @@ class Completer:
         self._model = model
         self._optional = _NEUTRAL
         self._takes_n = True
+
+    async def probe(self) -> None:
+        await self.complete(SampleRequest("1 + 1 =", seed=0, max_tokens=1))
 
     async def complete(self, request: SampleRequest) -> list[Completion]:
         """Return `request.n` completions. Raises a Fault or RequestRejected."""
@@ -66,9 +83,9 @@ class Completer:
                 answer = await self._endpoint.call("completions", self._body(request) | optional)
                 break
             except Refused as refusal:
-                reason = str(refusal)
+                reason, too_long = str(refusal), refusal.is_too_long
             message = f"{self._endpoint.name} refused a request: {reason}."
-            if _TOO_LONG.search(reason):
+            if too_long:
                 # Some servers want room for all of max_tokens, though a step needs far less.
                 if request.max_tokens == 1:
                     raise PromptTooLong(message)

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import os
+import re
 import time
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -12,9 +13,15 @@ from urllib.parse import unquote, urlsplit
 import aiohttp
 
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.job import PolicySpec, public_url
+from stepmine.schemas.job import ModelSpec, public_url
 
 _CONNECT_SECONDS = 10
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|HTTP 413"
+    r"|(prompt|input|request)[^.]* too (long|large)"
+    r"|max_new_tokens` must be <=|must have less than \d+ tokens|max_tokens must be at least 1",
+    re.IGNORECASE,
+)
 
 
 class Fault(Exception):
@@ -48,6 +55,10 @@ class Throttled(Fault):
 class Refused(Exception):
     """The server works, and finds fault with the request. Holds no secret."""
 
+    @property
+    def is_too_long(self) -> bool:
+        return bool(_TOO_LONG.search(str(self)))
+
 
 def open_session(timeout_seconds: float) -> aiohttp.ClientSession:
     # vLLM closes a connection that idles for 5 s; closing it sooner here avoids the race.
@@ -61,7 +72,7 @@ def open_session(timeout_seconds: float) -> aiohttp.ClientSession:
 class Endpoint:
     """Makes JSON calls. No key, password or query string leaves it in a name or an error."""
 
-    def __init__(self, url: str, spec: PolicySpec, session: aiohttp.ClientSession) -> None:
+    def __init__(self, url: str, spec: ModelSpec, session: aiohttp.ClientSession) -> None:
         parts = urlsplit(url)
         self.name = public_url(url)
         self._base = self.name.rstrip("/").removesuffix("/completions")
@@ -78,7 +89,7 @@ class Endpoint:
             token = base64.b64encode(login.encode()).decode()
             secrets += [token, parts.password or parts.username or ""]
             self._headers["Authorization"] = f"Basic {token}"
-            self._key_remedy = "Check the user and password in policy.url."
+            self._key_remedy = f"Check the user and password in {spec.section}.url."
         elif key:
             if not (key.isascii() and key.isprintable()):
                 raise UsageError(f"${spec.api_key_env} holds characters that no API key has.")
@@ -95,7 +106,7 @@ class Endpoint:
         Raises a Fault or Refused.
         """
         if self._session.closed:
-            raise Down("the policy was closed")
+            raise Down("the client was closed")
         base = self._base.removesuffix("/v1") if path.startswith("/") else self._base + "/"
         try:
             async with self._session.request(

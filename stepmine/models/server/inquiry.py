@@ -5,6 +5,7 @@ import logging
 import re
 
 from stepmine.models.common import MESSAGE, ModelInfo
+from stepmine.models.server.classify import Classifier
 from stepmine.models.server.completions import Completer
 from stepmine.models.server.endpoint import (
     Down,
@@ -18,8 +19,7 @@ from stepmine.models.server.endpoint import (
     open_session,
 )
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
-from stepmine.schemas.job import PolicySpec
-from stepmine.schemas.records import SampleRequest
+from stepmine.schemas.job import ModelSpec, PolicySpec, RewardSpec
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _ATTEMPTS = 4
 _COMMIT = re.compile(r"/snapshots/([0-9a-f]{40})\b")
 
 
-async def check_servers(spec: PolicySpec) -> ModelInfo:
+async def check_servers(spec: ModelSpec) -> ModelInfo:
     """Check every endpoint. A wrong key or model on any is an error; so is all being down."""
     async with open_session(min(_SECONDS, spec.timeout_seconds)) as session:
         endpoints = [Endpoint(url, spec, session) for url in spec.url]
@@ -39,53 +39,56 @@ async def check_servers(spec: PolicySpec) -> ModelInfo:
     working = [result for result in results if isinstance(result, ModelInfo)]
     down = [result for result in results if isinstance(result, PolicyUnavailable)]
     if not working:
+        command = f"vllm serve {spec.model}" + " --runner pooling" * isinstance(spec, RewardSpec)
         raise PolicyUnavailable(
             "\n".join(map(str, down))
-            + f"\nStart a server, as with `vllm serve {spec.model}`, or correct policy.url."
+            + f"\nStart a server, as with `{command}`, or correct {spec.section}.url."
         )
     for error in down:
         log.warning("%s It will be used once it answers.", error)
     return working[0]
 
 
-async def _check(endpoint: Endpoint, spec: PolicySpec) -> ModelInfo | StepmineError:
-    attempt = 1
+async def _check(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo | StepmineError:
+    attempt, server = 1, f"The {spec.section} server at {endpoint.name}"
     while True:
         try:
             return await _identify(endpoint, spec)
         except UsageError as error:
             return error
         except (Unauthorized, RequestRejected) as error:
-            return UsageError(f"The policy server at {endpoint.name}: {str(error).rstrip('.')}.")
+            return UsageError(f"{server}: {str(error).rstrip('.')}.")
         except Throttled:
             return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
         except Fault as fault:
             if isinstance(fault, Down | TimedOut) or attempt == _ATTEMPTS:
-                return PolicyUnavailable(f"The policy server at {endpoint.name} is down: {fault}.")
+                return PolicyUnavailable(f"{server} is down: {fault}.")
         await asyncio.sleep(0.1 * attempt)
         attempt += 1
 
 
-async def _identify(endpoint: Endpoint, spec: PolicySpec) -> ModelInfo:
+async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
     try:
         served = {str(card["id"]): card for card in (await endpoint.call("models"))["data"]}
     except (NotFound, Refused, KeyError, TypeError):
         served = {}
-    if not served:  # It keeps no list, so ask for a token.
-        try:
-            await Completer(endpoint, spec.model).complete(SampleRequest("1 + 1 =", 0, 1))
-        except NotFound as error:
-            raise UsageError(
-                f"{endpoint.name} has no completions API for {spec.model}: {error}. "
-                "Check policy.model, and policy.url, which usually ends in /v1."
-            ) from None
-        return ModelInfo(spec.model, spec.revision)
-    if spec.model not in served:
+    key = spec.section
+    if served and spec.model not in served:
         raise UsageError(
             f"{endpoint.name} does not serve {spec.model}. "
-            f"It serves: {endpoint.clean(', '.join(served))}. Set policy.model to one of those."
+            f"It serves: {endpoint.clean(', '.join(served))}. Set {key}.model to one of those."
         )
-    commit = _COMMIT.search(str(served[spec.model].get("root")))
+    # A list of models does not show that one of them scores; and a server may keep no list.
+    if (scores := isinstance(spec, RewardSpec)) or not served:
+        try:
+            await (Classifier if scores else Completer)(endpoint, spec.model).probe()
+        except NotFound as error:
+            raise UsageError(
+                f"{endpoint.name} has no {'/classify' if scores else 'completions'} API for "
+                f"{spec.model}: {error}. "
+                f"Check {key}.model, and {key}.url, which usually ends in /v1."
+            ) from None
+    commit = _COMMIT.search(str(served.get(spec.model, {}).get("root")))
     return ModelInfo(spec.model, commit[1] if commit else spec.revision)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stepmine.models.server.completions import Completer
 from stepmine.models.server.endpoint import Down, Fault, Throttled, TimedOut, Unauthorized
 from stepmine.schemas.errors import PolicyUnavailable
 
@@ -26,7 +25,6 @@ class Member:
     """An endpoint and its state. Times are of `time.monotonic`."""
 
     name: str
-    completer: Completer
     load: int = 0
     """Samples in flight."""
     served_at: float = -math.inf
@@ -58,10 +56,11 @@ class Member:
 class Pool:
     """A new affinity goes to the least loaded endpoint, and stays there while that one serves."""
 
-    def __init__(self, members: Sequence[Member], outage_seconds: float) -> None:
+    def __init__(self, members: Sequence[Member], outage_seconds: float, section: str) -> None:
         # Ties go to the first member, which must not be the same one in every worker.
         self._members = random.sample(members, len(members))
         self._outage_seconds = outage_seconds
+        self._section = section
         self._homes: OrderedDict[str, Member] = OrderedDict()
         self._changed = asyncio.Event()
         self._closed = False
@@ -71,7 +70,7 @@ class Pool:
         """Wait for an endpoint that may be asked. Raises PolicyUnavailable."""
         while True:
             if self._closed:
-                raise PolicyUnavailable("The policy was closed.")
+                raise PolicyUnavailable(f"The {self._section} back end was closed.")
             now = time.monotonic()
             ready = [member for member in self._members if member.ready_at <= now]
             serving = [member for member in ready if member.trial_at is None]
@@ -141,7 +140,7 @@ class Pool:
     def _patience(self, now: float) -> float:
         """Seconds until an outage of all endpoints is final. Raises once it is."""
         if all(isinstance(member.last_fault, Unauthorized) for member in self._members):
-            raise PolicyUnavailable(f"No policy endpoint lets us in.\n{self._report()}")
+            raise PolicyUnavailable(f"No {self._section} endpoint lets us in.\n{self._report()}")
         latest = max(
             now if member.failing_since is None else member.failing_since
             for member in self._members
@@ -149,8 +148,8 @@ class Pool:
         left = latest + self._outage_seconds - now
         if left <= 0:
             raise PolicyUnavailable(
-                f"No policy endpoint has served a request for {self._outage_seconds:g} s "
-                f"(policy.outage_seconds).\n{self._report()}\n"
+                f"No {self._section} endpoint has served a request for {self._outage_seconds:g} s "
+                f"({self._section}.outage_seconds).\n{self._report()}\n"
                 "Bring a server back, then run the same command again."
             )
         return left

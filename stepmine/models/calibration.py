@@ -1,0 +1,99 @@
+"""How a reward checkpoint's logit becomes a score, as the checkpoint itself tells."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from stepmine.models import hub
+from stepmine.schemas.errors import RequestRejected, UsageError
+from stepmine.schemas.job import RewardSpec
+from stepmine.schemas.records import ScoreRequest
+
+log = logging.getLogger(__name__)
+
+CONFIG_KEY = "stepmine_reward"
+"""Where `config.json` holds a `Calibration`'s fields."""
+
+VALUE_HEAD = "value_head.bin"
+RSTAR_SCALE = 5.0
+NATURAL_SCALE = 2.0
+"""If a logit is log odds, `tanh(logit / 2)` is the expected reward."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scale: float
+    bias: float = 0.0
+    closing_token: str = ""
+    beats_chance: bool | None = None
+    """On held-out pairs; None if that was not measured."""
+
+    def closed(self, request: ScoreRequest) -> list[str]:
+        return [text + self.closing_token for text in request.texts]
+
+    def scores(self, logits: Iterable[float]) -> list[float]:
+        logits = list(logits)
+        if not all(map(math.isfinite, logits)):
+            raise RequestRejected("The reward model's logit is not finite. Try a wider dtype.")
+        return [math.tanh((logit + self.bias) / self.scale) for logit in logits]
+
+
+def read_calibration(spec: RewardSpec) -> Calibration:
+    """What the job sets, and for the rest what the checkpoint says. Raises UsageError."""
+    given = spec.model_dump(include={"scale", "bias", "closing_token"}, exclude_none=True)
+    if spec.backend != "server":
+        return Calibration(**_recorded(spec, given) | given)
+    if spec.checkpoint is None and given.keys() >= {"scale", "closing_token"}:
+        return Calibration(**given)
+    try:
+        source = spec.model_copy(update={"model": spec.checkpoint or spec.model})
+        return Calibration(**_recorded(source, given) | given)
+    except UsageError as error:
+        raise UsageError(
+            f"A server does not tell how to read {spec.model}'s logits. Set reward.checkpoint to "
+            f"its folder, or set reward.scale and reward.closing_token. ({error})"
+        ) from None
+
+
+def _recorded(spec: RewardSpec, given: dict[str, Any]) -> dict[str, Any]:
+    config, _ = hub.read_config(spec)
+    if CONFIG_KEY in config:
+        return dict(config[CONFIG_KEY])
+    if not is_classifier(config):
+        if hub.optional_file(spec, VALUE_HEAD) is None:
+            raise UsageError(
+                f"{spec.model} is no reward model: it is not a sequence classifier, and has no "
+                f"{VALUE_HEAD}. Make one with `stepmine train reward`."
+            )
+        if spec.backend == "server":
+            raise UsageError(f"vLLM cannot serve {VALUE_HEAD}. Run `stepmine convert-reward`.")
+        return {"scale": RSTAR_SCALE}  # Its bias is with its weights, and is added on loading.
+    if (labels := len(config.get("id2label", range(2)))) != 1:
+        raise UsageError(f"{spec.model} has {labels} outputs, and a reward model has one.")
+    guess = {"scale": NATURAL_SCALE, "closing_token": _closing_token(spec, config)}
+    if guessed := [f"reward.{key}={value!r}" for key, value in guess.items() if key not in given]:
+        log.warning(
+            "%s does not record how it was trained. Taking %s, as for TRL's RewardTrainer.",
+            spec.model,
+            " and ".join(guessed),
+        )
+    return guess
+
+
+def is_classifier(config: dict[str, Any]) -> bool:
+    names = config.get("architectures") or ()
+    return any(name.endswith("ForSequenceClassification") for name in names)
+
+
+def _closing_token(spec: RewardSpec, config: dict[str, Any]) -> str:
+    """TRL appends the end-of-text token. If that also pads, the head read the token before it."""
+    file = hub.optional_file(spec, "tokenizer_config.json")
+    tokens = json.loads(file.read_bytes()) if file else {}
+    end, pad = (
+        token["content"] if isinstance(token, dict) else token
+        for token in (tokens.get("eos_token"), tokens.get("pad_token"))
+    )
+    return "" if pad in (end, None) or config.get("pad_token_id") is None else str(end or "")

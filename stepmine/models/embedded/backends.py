@@ -1,0 +1,57 @@
+"""The `torch` policy and reward model. torch itself is imported on their engines' threads."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from stepmine.models.calibration import Calibration
+from stepmine.models.common import draws, filled
+from stepmine.models.embedded.call import Call, ScoreCall
+from stepmine.models.embedded.runner import Runner, Stepper, open_runner
+from stepmine.schemas.job import PolicySpec, RewardSpec
+from stepmine.schemas.records import Completion, SampleRequest, ScoreRequest
+
+
+@asynccontextmanager
+async def open_torch(spec: PolicySpec) -> AsyncIterator["TorchPolicy"]:
+    def load(stop: threading.Event) -> Stepper:
+        from stepmine.models.embedded.loading import load_engine
+
+        return load_engine(spec, stop)
+
+    async with open_runner(spec, load) as runner:
+        yield TorchPolicy(runner)
+
+
+@asynccontextmanager
+async def open_torch_reward(
+    spec: RewardSpec, calibration: Calibration
+) -> AsyncIterator["TorchReward"]:
+    def load(stop: threading.Event) -> Stepper:
+        from stepmine.models.embedded.loading import load_scorer
+
+        return load_scorer(spec, stop)
+
+    async with open_runner(spec, load) as runner:
+        yield TorchReward(runner, calibration)
+
+
+class TorchPolicy:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    async def sample(self, request: SampleRequest) -> list[Completion]:
+        call = Call(replace(request, n=draws(request)))
+        return filled(await self._runner.submit(call), request.n)
+
+
+class TorchReward:
+    def __init__(self, runner: Runner, calibration: Calibration) -> None:
+        self._runner = runner
+        self._calibration = calibration
+
+    async def score(self, request: ScoreRequest) -> list[float]:
+        if not (texts := self._calibration.closed(request)):
+            return []
+        return self._calibration.scores(await self._runner.submit(ScoreCall(texts)))
