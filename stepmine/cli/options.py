@@ -27,7 +27,7 @@ WorkspaceOption = Annotated[
     ),
 ]
 JobArgument = Annotated[
-    str, typer.Argument(metavar="JOB", help="A YAML file, or a preset: demo, round1, round2.")
+    str, typer.Argument(metavar="JOB", help="A YAML file, or a preset: demo, round1 to round4.")
 ]
 BeamOptions = Annotated[
     list[str] | None,

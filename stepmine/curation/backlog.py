@@ -16,7 +16,8 @@ from stepmine.store.workspace import Workspace
 _SCOPE = f"""
 CREATE TABLE scope AS
 SELECT problem_id FROM problems
-WHERE {TRAINABLE} AND answer IS NOT NULL AND ($sets = [] OR list_contains($sets, problem_set))
+WHERE CASE WHEN $role = 'eval' THEN role = 'eval' AND gold_conflict IS NULL ELSE {TRAINABLE} END
+    AND answer IS NOT NULL AND ($sets = [] OR list_contains($sets, problem_set))
 ORDER BY problem_id LIMIT $limit
 """
 _PENDING = """
@@ -31,14 +32,16 @@ ORDER BY retry, problem_id
 """
 
 
-def count_problems(workspace: Workspace, spec: RunSpec) -> int:
+def count_problems(workspace: Workspace, spec: RunSpec, role: str = "train") -> int:
     """How many problems a run covers."""
-    with closing(Backlog(workspace, spec, ())) as backlog:
+    with closing(Backlog(workspace, spec, (), role)) as backlog:
         return backlog.problems
 
 
 class Backlog:
-    def __init__(self, workspace: Workspace, spec: RunSpec, attempts: Sequence[Attempt]) -> None:
+    def __init__(
+        self, workspace: Workspace, spec: RunSpec, attempts: Sequence[Attempt], role: str = "train"
+    ) -> None:
         self._spec = spec
         self._connection = connection = open_problems(workspace)
         for status in ("done", "failed"):
@@ -50,7 +53,9 @@ class Backlog:
             ]
             connection.register(status, pa.table({"problem_id": pa.array(ids, pa.string())}))
         with named_errors():
-            connection.execute(_SCOPE, {"sets": list(spec.problem_sets), "limit": spec.limit})
+            connection.execute(
+                _SCOPE, {"sets": list(spec.problem_sets), "limit": spec.limit, "role": role}
+            )
             connection.execute(_PENDING, {"task": spec.task, "tasks": spec.tasks})
         self.problems = self._count("scope")
         """How many the run covers, over all of its tasks."""

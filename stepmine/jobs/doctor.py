@@ -9,11 +9,12 @@ import fsspec
 
 from stepmine.grading import open_grader
 from stepmine.jobs.job_file import JobSource, Overrides, load_job
+from stepmine.jobs.own_models import S, locate, needs_folder
 from stepmine.jobs.preflight import policy_template, wait_for
-from stepmine.models import check_policy
+from stepmine.models import check_policy, check_reward
 from stepmine.sandbox import open_sandbox, proofs
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
-from stepmine.schemas.job import PolicySpec, SandboxSpec
+from stepmine.schemas.job import PolicySpec, RewardSpec, SandboxSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.records import Verdict
 from stepmine.store.workspace import MARKER, Workspace, unique_name
@@ -51,7 +52,7 @@ def doctor(
     workspace: Location = DEFAULT_WORKSPACE,
     on_check: Callable[[Check], None] = lambda _: None,
 ) -> Diagnosis:
-    """Check the sandbox, the grader, the job's policy and the workspace's storage.
+    """Check the sandbox, the grader, the job's models and the workspace's storage.
 
     Without a job, the demo's sandbox is checked and no policy. A failed check is a result, and the
     others still run; an invalid job raises UsageError. No workspace is created.
@@ -63,7 +64,10 @@ def doctor(
         record.passed("grader", wait_for(_check_grader()))
     if job is not None:
         with record.failures("policy"):
-            record.passed("policy", _check_policy(spec.policy))
+            record.passed("policy", _check_policy(_located(spec.policy, spec.round, workspace)))
+    if spec.reward:
+        with record.failures("reward"):
+            record.passed("reward", _check_reward(_located(spec.reward, spec.round, workspace)))
     with record.failures("storage"):
         record.passed("storage", _check_storage(workspace))
     return Diagnosis(tuple(record.checks))
@@ -116,6 +120,16 @@ def _check_policy(spec: PolicySpec) -> str:
     policy_template(spec)
     revision = f" at {found.revision[:12]}" if found.revision else ""
     return f"the {spec.backend} back end finds {found.model}{revision}"
+
+
+def _check_reward(spec: RewardSpec) -> str:
+    found = wait_for(check_reward(spec))
+    poor = ", which did not beat chance" if found.beats_chance is False else ""
+    return f"the {spec.backend} back end finds {spec.model}{poor}"
+
+
+def _located(spec: S, round: int, workspace: Location) -> S:
+    return locate(Workspace.open(workspace), spec, round) if needs_folder(spec) else spec
 
 
 def _check_storage(location: Location) -> str:

@@ -2,11 +2,13 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 from stepmine import __version__
 from stepmine.grading import GRADER_VERSION
+from stepmine.models import Calibration
 from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
@@ -16,14 +18,20 @@ from stepmine.store.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _DATA_KEYS = (
-    "seed", "reward", "policy.model", "policy.temperature", "policy.top_p",
+    "seed", "reward.model", "policy.model", "policy.temperature", "policy.top_p",
     "policy.max_step_tokens", "sandbox.timeout_seconds", "sandbox.memory_mb",
     "sandbox.max_output_bytes",
 )  # fmt: skip
 """These shape the data, as do all of `search`, the prompt and the model revision."""
 
 
-def describe(job: Job, run: str, template: str | None, revision: str | None) -> dict[str, Any]:
+def describe(
+    job: Job,
+    run: str,
+    template: str | None,
+    revision: str | None,
+    calibration: Calibration | None = None,
+) -> dict[str, Any]:
     return {
         "format": FORMAT_VERSION,
         "round": job.round,
@@ -33,7 +41,10 @@ def describe(job: Job, run: str, template: str | None, revision: str | None) -> 
         "grader_version": GRADER_VERSION,
         "model_revision": revision,
         "prompt": template,
-        "job": job.model_dump(mode="json", exclude={"problems"}),  # A URI may hold a secret.
+        "reward_calibration": asdict(calibration) if calibration else None,
+        "job": job.model_dump(
+            mode="json", exclude={"problems", "evolve"}
+        ),  # Both may hold URIs with secrets.
     }
 
 
@@ -82,11 +93,15 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
 
 
 def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+    flat: dict[str, Any] = {"reward.model": None, "search.trees": 1}
     for name, section in manifest["job"].items():
         inner = section.items() if isinstance(section, dict) else ()
         flat |= {name: section} | {f"{name}.{key}": value for key, value in inner}
     settings = {k: v for k, v in flat.items() if k in _DATA_KEYS or k.startswith("search.")}
-    # These two may be unknown: a server need not tell its revision, nor be there to ask.
-    known = {"model revision": manifest["model_revision"], "prompt": manifest["prompt"]}
+    # These may be unknown: a server need not tell its revision, nor be there to ask.
+    known = {
+        "model revision": manifest["model_revision"],
+        "prompt": manifest["prompt"],
+        "reward calibration": manifest.get("reward_calibration"),
+    }
     return settings | {key: value for key, value in known.items() if value}

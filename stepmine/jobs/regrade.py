@@ -82,9 +82,9 @@ async def _regrade(store: Workspace, attempts: Sequence[Attempt]) -> RegradeRepo
     return RegradeReport(problems, trajectories, dict(changes))
 
 
-def _verdicts(tables: Tables) -> dict[tuple[str, int], str]:
-    rows = tables["trajectories"].select(["problem_id", "leaf_id", "verdict"]).to_pylist()
-    return {(row["problem_id"], row["leaf_id"]): row["verdict"] for row in rows}
+def _verdicts(tables: Tables) -> dict[tuple[str, int, int], str]:
+    rows = tables["trajectories"].select(["problem_id", "tree", "leaf_id", "verdict"]).to_pylist()
+    return {(row["problem_id"], row["tree"], row["leaf_id"]): row["verdict"] for row in rows}
 
 
 class Regrader:
@@ -118,9 +118,11 @@ class Regrader:
     async def _relabel_tree(self, outcome: dict[str, Any], nodes: list[dict[str, Any]]) -> Tables:
         question, golds = self._problems.get(outcome["problem_id"], ("", None))
         golds = golds or outcome["graded_against"]
-        tree, ends = unlabelled_tree(question, nodes)
-        reward = gold_reward(self._grader, golds)
-        for leaf in ends:
-            tree.backpropagate(leaf, await reward(leaf))
+        reward, trees = gold_reward(self._grader, golds), []
+        for index in sorted({row["tree"] for row in nodes}):
+            tree, ends = unlabelled_tree(question, (row for row in nodes if row["tree"] == index))
+            for leaf in ends:
+                tree.backpropagate(leaf, await reward(leaf))
+            trees.append(tree)
         problem = Problem(outcome["problem_id"], "", tuple(golds))
-        return to_tables(done_rows(outcome["run"], problem, tree, outcome["prompt_tokens"]))
+        return to_tables(done_rows(outcome["run"], problem, trees, outcome["prompt_tokens"]))

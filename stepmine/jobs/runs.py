@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from stepmine.curation.backlog import Backlog
 from stepmine.jobs import manifest
+from stepmine.jobs.own_models import located, without_poor_reward
 from stepmine.jobs.preflight import policy_template, wait_for
-from stepmine.models import check_policy
+from stepmine.models import check_policy, check_reward
 from stepmine.pipelines.order import WorkOrder
 from stepmine.schemas.job import Job
 from stepmine.store.attempts import Attempt
@@ -38,24 +39,36 @@ def run_attempts(workspace: Workspace, round: int, run: str) -> list[Attempt]:
 
 
 def advance(
-    workspace: Workspace, job: Job, run: str, beam_options: Sequence[str], watch: Watch
+    workspace: Workspace,
+    job: Job,
+    run: str,
+    beam_options: Sequence[str],
+    watch: Watch,
+    *,
+    role: str = "train",
+    isolated: bool = False,
 ) -> Advance:
+    """Search the problems of a `role`. With `isolated`, no model loads in this process."""
     has_peers = _clear_dead_launches(workspace, job.round, run)
     for record in restore_records(workspace, job.round):
         log.warning("%s was damaged. Its trees are kept if they were whole.", workspace.uri(record))
     attempts = run_attempts(workspace, job.round, run)
-    with closing(Backlog(workspace, job.run, attempts)) as backlog:
+    with closing(Backlog(workspace, job.run, attempts, role)) as backlog:
         backlog.check()
+        local = without_poor_reward(located(workspace, job))
+        # The manifest keeps `policy-1` as a name, which holds when the workspace moves.
+        job = job if local.reward else job.model_copy(update={"reward": None})
         if not backlog.pending:
             # A finished run asks nothing of the policy, whose server may be long gone.
-            known = None if job.policy.chat_template else policy_template(job.policy)
+            known = None if job.policy.chat_template else policy_template(local.policy)
             manifest.check(workspace, manifest.describe(job, run, known, None))
             sweep(workspace, job.round)
             return Advance(0)
 
-        revision = wait_for(check_policy(job.policy)).revision
-        template = policy_template(job.policy)
-        described = manifest.describe(job, run, template, revision)
+        revision = wait_for(check_policy(local.policy)).revision
+        template = policy_template(local.policy)
+        calibration = wait_for(check_reward(local.reward)) if local.reward else None
+        described = manifest.describe(job, run, template, revision, calibration)
         is_unused = not has_peers and all(attempt.status != "done" for attempt in attempts)
 
         from stepmine.pipelines.driver import check_runner, drive
@@ -72,7 +85,9 @@ def advance(
                 beats[:] = latest
                 watch(backlog.pending, latest)
 
-            order = WorkOrder(workspace.uri(), launch.name, run, job, template)
+            order = WorkOrder(
+                workspace.uri(), launch.name, run, local, template, calibration, isolated
+            )
             stopped = drive(order, launch, shards, beam_options, remember)
         finally:
             launch.delete()

@@ -15,7 +15,7 @@ from stepmine.store.workspace import Workspace
 
 _FRESH_SECONDS = 60
 _SATURATED = 0.85
-_TOOLS = ("policy", "sandbox", "grader")
+_TOOLS = ("policy", "sandbox", "grader", "reward")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Activity:
     problems_per_second: float
     eta_seconds: float | None
     waits: Mapping[str, float]
-    """The share of the trees' waiting that went to the policy, the sandbox and the grader."""
+    """The share of the trees' waiting that went to each tool."""
     bottleneck: str | None
     """The tool with the largest share, or `worker` if the event loops have no CPU to spare."""
 
@@ -75,6 +75,8 @@ def _activity(workers: Sequence[Beat], remaining: int) -> Activity:
         return sum(b.counts.get(counter, 0) / max(b.time - b.started, 1e-3) for b in workers)
 
     waited = {tool: total(workers, f"{tool}_seconds") for tool in _TOOLS}
+    if not waited["reward"]:
+        del waited["reward"]
     bottleneck = max(waited, key=waited.__getitem__) if any(waited.values()) else None
     if bottleneck and rate("loop_seconds") > _SATURATED * len(workers):
         bottleneck = "worker"

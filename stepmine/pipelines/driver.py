@@ -69,10 +69,11 @@ def _start(order: WorkOrder, shards: Sequence[int], flags: Sequence[str]) -> Fut
 
     def run() -> None:
         try:
-            if order.job.run.processes > 1:
+            options = pipeline_options(flags)
+            if is_local(options) and (order.isolated or order.job.run.processes > 1):
                 run_processes(order, shards, flags)
             else:
-                run_pipeline(order, shards, pipeline_options(flags))
+                run_pipeline(order, shards, options)
         except BaseException as error:
             future.set_exception(error)
         else:

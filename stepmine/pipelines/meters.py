@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from stepmine.schemas.protocols import Grader, Policy, Sandbox
-from stepmine.schemas.records import Completion, Execution, SampleRequest, Verdict
+from stepmine.schemas.protocols import Grader, Policy, RewardModel, Sandbox
+from stepmine.schemas.records import Completion, Execution, SampleRequest, ScoreRequest, Verdict
 
 T = TypeVar("T")
 
@@ -17,10 +17,11 @@ class Tools:
     policy: Policy
     sandbox: Sandbox
     grader: Grader
+    reward_model: RewardModel | None
 
 
 class MeteredTools:
-    """One tree's policy, sandbox and grader. Calls that overlap count as one wait."""
+    """One tree's models, sandbox and grader. Calls that overlap count as one wait."""
 
     def __init__(self, tools: Tools, counts: defaultdict[str, float]) -> None:
         self._tools = tools
@@ -35,6 +36,10 @@ class MeteredTools:
             self._counts["cached_tokens"] += completion.cached_tokens
             self._counts["generated_tokens"] += completion.generated_tokens
         return completions
+
+    async def score(self, request: ScoreRequest) -> list[float]:
+        assert self._tools.reward_model is not None
+        return await self._timed("reward_seconds", self._tools.reward_model.score(request))
 
     async def run(self, steps: Sequence[str]) -> Execution:
         return await self._timed("sandbox_seconds", self._tools.sandbox.run(steps))

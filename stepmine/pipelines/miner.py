@@ -71,10 +71,11 @@ class Miner:
 
     async def _solve(self, problem: Problem) -> Rows:
         tools = MeteredTools(self._tools, self._counts)
-        solver = Solver(self._order.job, self._order.template, policy=tools, sandbox=tools)
+        reward_model = tools if self._tools.reward_model else None
+        solver = Solver(self._order.job, self._order.template, tools, tools, reward_model)
         reward = gold_reward(tools, problem.answers)
-        tree, prompt_tokens = await solver.solve(problem.problem_id, problem.question, reward)
-        return done_rows(self._order.run, problem, tree, prompt_tokens)
+        trees, prompt_tokens = await solver.solve(problem.problem_id, problem.question, reward)
+        return done_rows(self._order.run, problem, trees, prompt_tokens)
 
 
 def _describe(error: Exception) -> str:

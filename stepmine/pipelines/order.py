@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stepmine.models import Calibration
 from stepmine.schemas.job import Job
 from stepmine.store.launches import Launch
 from stepmine.store.workspace import Workspace
@@ -14,6 +15,10 @@ class WorkOrder:
     run: str
     job: Job
     template: str
+    calibration: Calibration | None = None
+    """Set if the job has a reward model."""
+    isolated: bool = False
+    """Keep the models out of the driver's process, so that all their memory is given back."""
 
     def open_launch(self) -> Launch:
         return Launch(Workspace.open(self.workspace_uri), self.launch_name)

@@ -12,11 +12,11 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from stepmine.grading import open_grader
-from stepmine.models import open_policy
+from stepmine.models import open_policy, open_reward
 from stepmine.pipelines.heartbeat import Heartbeat
 from stepmine.pipelines.meters import Tools
 from stepmine.pipelines.miner import Miner
@@ -131,15 +131,18 @@ class Worker:
         self._heartbeat.send(self._counts)
 
     async def _serve(self) -> None:
-        job = self._order.job
+        job, calibration = self._order.job, self._order.calibration
         async with (
             open_sandbox(job.sandbox) as sandbox,
             open_grader() as grader,
+            open_reward(job.reward, calibration)
+            if job.reward and calibration
+            else nullcontext() as reward_model,
             open_policy(job.policy) as policy,
         ):
             try:
                 async with asyncio.TaskGroup() as group:
-                    tools = Tools(policy, sandbox, grader)
+                    tools = Tools(policy, sandbox, grader, reward_model)
                     miner = Miner(self._order, tools, self._outbox, self._counts, group)
                     self._ready.set_result((asyncio.get_running_loop(), group, miner))
                     await asyncio.Event().wait()

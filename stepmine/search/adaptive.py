@@ -20,6 +20,7 @@ QUORUM = 3
 class Adaptive:
     def __init__(self, tree: Tree, sampler: Sampler, reward: Reward, spec: SearchSpec) -> None:
         self._tree = tree
+        self._sampler = sampler
         self._walker = Walker(tree, sampler, spec)
         self._reward = reward
         self._spec = spec
@@ -212,6 +213,7 @@ class Adaptive:
         """False if every path from `start` has been taken."""
         if start.duplicate_of is not None:
             self._tree.reinstate(start)
+            await self._sampler.score([start])
         leaf = await self._walker.steered(start)
         if leaf is None:
             self._exhausted.add(start)

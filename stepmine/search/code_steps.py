@@ -1,15 +1,24 @@
 """Growing a tree by Python steps: sample, parse, run, and keep what runs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from stepmine.prompts import markers
 from stepmine.prompts.boxed import last_boxed
 from stepmine.prompts.steps import OPENING, code_of, parse_step, with_output
-from stepmine.prompts.templates import render
+from stepmine.prompts.templates import TUNED, render
 from stepmine.schemas.errors import PromptTooLong
 from stepmine.schemas.job import Job
-from stepmine.schemas.protocols import Policy, Sandbox
-from stepmine.schemas.records import Action, Completion, Execution, Finish, SampleRequest, Status
+from stepmine.schemas.protocols import Policy, RewardModel, Sandbox
+from stepmine.schemas.records import (
+    Action,
+    Completion,
+    Execution,
+    Finish,
+    SampleRequest,
+    ScoreRequest,
+    Status,
+)
 from stepmine.search.effects import Footprint, effect, footprint
 from stepmine.search.programs import Programs
 from stepmine.search.seeds import derive_seed
@@ -34,6 +43,7 @@ class CodeSteps:
         policy: Policy,
         sandbox: Sandbox,
         merge: bool,
+        reward_model: RewardModel | None = None,
     ) -> None:
         self.prompt_tokens = 0
         self.generated_tokens = 0
@@ -45,6 +55,7 @@ class CodeSteps:
         self._job = job
         self._template = template
         self._policy = policy
+        self._reward_model = reward_model
         self._programs = Programs(sandbox)
 
     async def expand(self, node: Node) -> None:
@@ -73,7 +84,21 @@ class CodeSteps:
                 if twin := next((kept for kept in parent.children if self._same(kept, node)), None):
                     node.status, node.duplicate_of = Status.DUPLICATE, twin.node_id
             self._tree.add(parent, node)
+        await self.score([node for node in nodes if node.status is Status.OK])
         return nodes
+
+    async def score(self, nodes: Sequence[Node]) -> None:
+        """Set the priors, from the text that the reward model was trained on: the `tuned` prompt.
+
+        Steps beyond its context get none, and the search goes on without its advice.
+        """
+        if self._reward_model is None or not nodes:
+            return
+        texts = tuple(render(TUNED, self._question, self._tree.text(node)) for node in nodes)
+        with suppress(PromptTooLong):
+            priors = await self._reward_model.score(ScoreRequest(texts, f"{self._seed:x}"))
+            for node, prior in zip(nodes, priors, strict=True):
+                node.prior = prior
 
     def _same(self, kept: Node, node: Node) -> bool:
         if kept.text == node.text:

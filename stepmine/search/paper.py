@@ -12,10 +12,11 @@ async def search(tree: Tree, expander: Expander, reward: Reward, spec: SearchSpe
         for _ in range(budget):
             if tree.root.closed:
                 return
-            # The first descent through a child of the root has met no statistics yet.
+            # The first descent through a child of the root has met no statistics yet, only priors.
             visited = {child for child in tree.root.children if child.visits}
             leaf = await descend(tree, expander, spec.exploration)
-            leaf.unsteered_ended += leaf is not tree.root and tree.path(leaf)[0] not in visited
+            if (path := tree.path(leaf)) and path[0] not in visited and path[0].prior is None:
+                leaf.unsteered_ended += 1
             tree.backpropagate(leaf, await reward(leaf))
         if tree.leaves(Verdict.CORRECT):
             return

@@ -1,7 +1,7 @@
 """A finished tree as rows of the result tables, and the tree again from its rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -18,39 +18,46 @@ _SAMPLED = (
 )  # fmt: skip
 
 
-def done_rows(run: str, problem: Problem, tree: Tree, prompt_tokens: int) -> Rows:
-    key = {"run": run, "problem_id": problem.problem_id, "tree": 0}
+def done_rows(run: str, problem: Problem, trees: Tree | Sequence[Tree], prompt_tokens: int) -> Rows:
+    """The rows of a problem's tree, or of all its trees."""
+    trees = [trees] if isinstance(trees, Tree) else trees
+    key = {"run": run, "problem_id": problem.problem_id}
+    nodes = [node for tree in trees for node in tree.nodes]
+    correct = [leaf for tree in trees for leaf in tree.leaves(Verdict.CORRECT)]
+    wrong = [leaf for tree in trees for leaf in tree.leaves(Verdict.WRONG)]
+    samples = sum(node.unsteered_ended for node in nodes if node.reward is not None)
+    outcome = key | {
+        "status": "done",
+        "difficulty": difficulty(len(correct), len(wrong)),
+        "rollouts": sum(tree.rollouts for tree in trees),
+        "correct_leaves": len(correct),
+        "wrong_leaves": len(wrong),
+        "pass_rate": sum(leaf.unsteered_ended for leaf in correct) / samples if samples else None,
+        "pass_samples": samples,
+        "prompt_tokens": prompt_tokens,
+        "generated_tokens": sum(node.generated_tokens for node in nodes),
+        "graded_against": list(problem.answers),
+    }
+    rows: Rows = {"outcomes": [outcome], "nodes": [], "trajectories": [], "pairs": []}
+    for index, tree in enumerate(trees):
+        for table, own in _tree_rows(tree).items():
+            rows[table] += (key | {"tree": index} | row for row in own)
+    return rows
+
+
+def _tree_rows(tree: Tree) -> Rows:
     correct = leaf_counts(tree, tree.leaves(Verdict.CORRECT))
     wrong = leaf_counts(tree, tree.leaves(Verdict.WRONG))
     evidence = Evidence(tree)
-    samples = sum(node.unsteered_ended for node in tree.nodes if node.reward is not None)
-    passes = sum(leaf.unsteered_ended for leaf in tree.leaves(Verdict.CORRECT))
-    outcome = {
-        "run": run,
-        "problem_id": problem.problem_id,
-        "status": "done",
-        "difficulty": difficulty(correct[tree.root], wrong[tree.root]),
-        "rollouts": tree.rollouts,
-        "correct_leaves": correct[tree.root],
-        "wrong_leaves": wrong[tree.root],
-        "pass_rate": passes / samples if samples else None,
-        "pass_samples": samples,
-        "prompt_tokens": prompt_tokens,
-        "generated_tokens": sum(node.generated_tokens for node in tree.nodes),
-        "graded_against": list(problem.answers),
-    }
     return {
-        "outcomes": [outcome],
         "nodes": [
-            key
-            | {name: getattr(node, name) for name in _STORED}
+            {name: getattr(node, name) for name in _STORED}
             | {"q": node.q, "correct_leaves": correct[node], "wrong_leaves": wrong[node]}
             for node in tree.nodes
         ],
-        "trajectories": [key | _trajectory(tree, leaf, evidence) for leaf in tree.leaves()],
+        "trajectories": [_trajectory(tree, leaf, evidence) for leaf in tree.leaves()],
         "pairs": [
-            key | _pair(tree, pair, correct, wrong)
-            for pair in (*step_pairs(tree), *final_pairs(tree))
+            _pair(tree, pair, correct, wrong) for pair in (*step_pairs(tree), *final_pairs(tree))
         ],
     }
 

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Sequence
 from typing import Protocol
 
 from stepmine.schemas.job import SearchSpec
@@ -14,6 +15,9 @@ class Sampler(Protocol):
 
     async def sample(self, parent: Node, n: int) -> list[Node]:
         """Add `n` candidates to the tree and return them; none at the depth limit."""
+
+    async def score(self, nodes: Sequence[Node]) -> None:
+        """Give each its prior, if there is a reward model."""
 
 
 class OutOfTokens(Exception):
@@ -75,14 +79,18 @@ class Walker:
         """Go from `start` to an answer or dead end not yet reached; None if none is left.
 
         Each node on the way gets one more candidate. The step taken is the one that the policy has
-        proposed most often for each visit it has had, so likely steps are tried first.
+        proposed most often for each visit it has had, so likely steps are tried first. With a
+        reward model its Q counts too, and while the best step's Q is negative the node gets
+        further candidates: a step costs less than the rollout that would show it to be wrong.
         """
         node = start
         while True:
             if not node.terminal and self.wants_candidate(node):
                 await self.draw(node)
             if options := [child for child in node.children if not self._is_spent(child)]:
-                node = max(options, key=lambda child: self._votes[child] / (1 + child.visits))
+                best = max(options, key=self._appeal)
+                if best.prior is None or (best.q or 0) >= 0 or not self.wants_candidate(node):
+                    node = best
             elif not node.terminal and self.wants_candidate(node):
                 continue
             elif not node.children and not node.rollouts_ended:
@@ -92,6 +100,13 @@ class Walker:
                 if node is start or node.parent_id is None:
                     return None
                 node = self._tree.nodes[node.parent_id]
+
+    def _appeal(self, step: Node) -> float:
+        votes = self._votes[step] / (1 + step.visits)
+        if step.prior is None:
+            return votes
+        # The votes still count, as a chance of being right that the reward model then updates.
+        return max(votes, 1 / (1 + step.visits)) * (1 + (step.q or 0)) ** 2
 
     def _is_spent(self, node: Node) -> bool:
         return node in self._spent or (node.terminal and node.rollouts_ended > 0)

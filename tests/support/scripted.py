@@ -36,11 +36,11 @@ class ScriptedPolicy:
         return [options[(drawn + i) % len(options)] for i in range(request.n)]
 
 
-async def solve(policy, tools, gold, question="How many?", **search):
+async def solve(policy, tools, gold, question="How many?", reward_model=None, seed=0, **search):
     sandbox, grader = tools
-    job = Job(policy={"model": "scripted", "max_step_tokens": 128}, search=search)
-    solver = Solver(job, TUNED, policy, sandbox)
-    tree, _ = await solver.solve("problem", question, gold_reward(grader, [gold]))
+    job = Job(seed=seed, policy={"model": "scripted", "max_step_tokens": 128}, search=search)
+    solver = Solver(job, TUNED, policy, sandbox, reward_model)
+    (tree,), _ = await solver.solve("problem", question, gold_reward(grader, [gold]))
     return tree
 
 

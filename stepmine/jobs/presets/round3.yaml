@@ -1,0 +1,19 @@
+# Policy 2, steered by PPM 2:
+#   vllm serve WORKSPACE/models/policy-2 --served-model-name policy-2
+#   vllm serve WORKSPACE/models/ppm-2 --served-model-name ppm-2 --runner pooling --port 8001
+round: 3
+policy:
+  backend: server
+  url: http://127.0.0.1:8000/v1
+  model: policy-2
+  prompt: tuned
+reward:
+  backend: server
+  url: http://127.0.0.1:8001/v1
+  model: ppm-2
+search:
+  rollouts: 16
+  extra_rollouts: [16]
+  candidates: 8
+sandbox:
+  backend: docker
