@@ -11,6 +11,7 @@ import typer
 from stepmine.cli import (
     doctor,
     estimate,
+    evolve,
     export,
     generate,
     grade,
@@ -23,6 +24,7 @@ from stepmine.cli import (
     sql,
     status,
     terminal,
+    train,
 )
 from stepmine.schemas.errors import StepmineError, UsageError
 
@@ -46,6 +48,9 @@ app.command("sql", context_settings={"ignore_unknown_options": True})(sql.comman
 app.command("export")(export.command)
 app.command("recipes")(recipes.command)
 app.command("report")(report.command)
+app.command("train")(train.command)
+app.command("evolve")(evolve.command)
+app.command("convert-reward")(train.convert_command)
 app.command("grade")(grade.command)
 app.command("doctor")(doctor.command)
 

@@ -32,6 +32,11 @@ def share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
 
 
+def percent(value: float, low: float, high: float) -> str:
+    """A share with its interval."""
+    return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"
+
+
 def span(seconds: float) -> str:
     """A duration in its two largest units."""
     minutes, seconds = divmod(round(seconds), 60)

@@ -40,9 +40,11 @@ def description(item: pa.Schema | pa.Field) -> str:
 
 
 @named_errors()
-def open_catalog(workspace: Workspace, round: int | None = None) -> Connection:
+def open_catalog(
+    workspace: Workspace, round: int | None = None, up_to: int | None = None
+) -> Connection:
     """A connection with every view, as committed at this moment, of one round or of all."""
-    connection = open_tables(workspace, round)
+    connection = open_tables(workspace, round, up_to)
     connection.execute(SEARCHED)
     for name in _RECIPE_VIEWS:
         recipe = load_recipe(name).bind({"per_round": True})

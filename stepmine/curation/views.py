@@ -95,10 +95,15 @@ def open_problems(workspace: Workspace) -> Connection:
 
 
 @named_errors()
-def open_tables(workspace: Workspace, round: int | None = None) -> Connection:
-    """A connection with a view of every table, as committed at this moment, of one round or all."""
+def open_tables(
+    workspace: Workspace, round: int | None = None, up_to: int | None = None
+) -> Connection:
+    """A connection with a view of every table, as committed at this moment, of one round or all.
+
+    `up_to` leaves out later rounds.
+    """
     connection = open_problems(workspace)
-    attempts = sound_attempts(workspace, round)
+    attempts = [a for a in sound_attempts(workspace, round) if up_to is None or a.round <= up_to]
     lost = superseded(attempts)
     if lost:
         rows = [{"attempt": name, "problem_id": key} for name in lost for key in lost[name]]

@@ -70,11 +70,13 @@ def export(
     validation: float | None = None,
     overwrite: bool = False,
     memory_gb: float = 2,
+    up_to_round: int | None = None,
 ) -> Export:
     """Write a packaged recipe's rows, or an SQL file's, with a card and a manifest.
 
-    With `round`, the recipe sees that round alone. `validation` is the share of problems to hold
-    out, by default 5%. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace
+    With `round`, the recipe sees that round alone; with `up_to_round`, none later.
+    `validation` is the share of problems to hold out,
+    by default 5%. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace
     and arguments give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
     """
     check_format(format)
@@ -83,7 +85,7 @@ def export(
     if not 0 <= validation < 1:
         raise UsageError(f"The validation share must be from 0 to under 1, not {validation}.")
     store = Workspace.open(workspace)
-    with _session(store, bound, round, memory_gb) as connection:
+    with _session(store, bound, round, memory_gb, up_to_round) as connection:
         shape = check_shape(bound.name, columns_of(connection, bound), format)
         usage = TRAINERS[format].layouts[shape].usage if shape and format in TRAINERS else ""
         with staged_export(out, overwrite=overwrite) as folder:
@@ -124,11 +126,11 @@ def export(
 
 @contextmanager
 def _session(
-    store: Workspace, recipe: Recipe, round: int | None, memory_gb: float
+    store: Workspace, recipe: Recipe, round: int | None, memory_gb: float, up_to: int | None = None
 ) -> Iterator[Connection]:
     if not 0.25 <= memory_gb <= 2**20:
         raise UsageError(f"The memory limit must be at least 0.25 GB, not {memory_gb}.")
-    with open_catalog(store, round) as connection, query_errors(f"The recipe {recipe.name}"):
+    with open_catalog(store, round, up_to) as connection, query_errors(f"The recipe {recipe.name}"):
         if round is not None and not connection.sql("FROM outcomes LIMIT 1").fetchall():
             known = sorted({manifest["round"] for manifest in read_manifests(store)} - {round})
             others = f"Name one of {', '.join(map(str, known))}, or make" if known else "Make"

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean, stdev
 
-_Z = NormalDist().inv_cdf(0.975)
+from stepmine.training.figures import wilson
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,4 @@ def project_sum(sample: Sequence[float], population: int) -> Interval:
 
 def project_count(hits: int, n: int, population: int) -> Interval:
     """How many of the population have a property, by Wilson's interval for those not sampled."""
-    share, weight = hits / n, _Z**2 / n
-    centre = (share + weight / 2) / (1 + weight)
-    margin = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Interval(share, centre - margin, centre + margin).scaled(population - n, hits)
+    return Interval(hits / n, *wilson(hits / n, n)).scaled(population - n, hits)

@@ -1,0 +1,78 @@
+"""`stepmine train` and `stepmine convert-reward`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from stepmine.cli import terminal
+from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+
+
+def command(
+    kind: Annotated[Literal["policy", "reward"], typer.Argument(help="What to train.")],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    round: Annotated[
+        int | None, typer.Option(min=1, help="Take examples up to it.", show_default="the last")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="The model to start from.", show_default="for reward, the round's policy"
+        ),
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="DIR", help="A `trl` export to train on instead.")
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="A new folder.", show_default="WORKSPACE/models/NAME"),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: lora_rank=16."),
+    ] = None,
+) -> None:
+    """Fine-tune the policy, or train the process preference model. Run it again to resume."""
+    from stepmine.jobs.train import train
+    from stepmine.training.figures import PairAccuracy
+
+    trained = train(
+        kind,
+        workspace=workspace,
+        round=round,
+        model=model,
+        data=data,
+        out=out,
+        overrides=overrides or (),
+    )
+    record, found = trained.record, trained.record["validation"]
+    too_long = sum(record["too_long"].values())
+    facts = {
+        "From": record["base"]["model"],
+        "Examples": ", ".join(f"{n:,} {split}" for split, n in record["examples"].items()),
+        "Too long": f"{too_long:,}, left out" if too_long else "",
+        "Steps": f"{record['steps']:,}",
+    }
+    pairs = PairAccuracy(**found) if "accuracy" in found else None
+    if pairs:
+        facts["Pairs right"] = terminal.percent(pairs.accuracy, pairs.low, pairs.high)
+        facts["By length alone"] = f"{pairs.length_accuracy:.1%}"
+    else:
+        facts["Validation"] = f"loss {found['loss']:.4f}" if found else "none: no problem held out"
+    terminal.show_facts(trained.folder, facts)
+    if pairs and not pairs.beats_chance:
+        terminal.out.print(
+            "\nThis PPM is not shown to beat chance, so a search that names it stays "
+            "terminal-guided. Train on more pairs."
+        )
+
+
+def convert_command(
+    model: Annotated[str, typer.Argument(help="A folder or Hub model with a value_head.bin.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Make a reward checkpoint of microsoft/rStar into one that vLLM serves."""
+    from stepmine.jobs.convert_reward import convert_reward
+
+    convert_reward(model, out=out)
+    terminal.out.print(terminal.plain(f"Wrote {out}. Serve it with `--runner pooling`."))

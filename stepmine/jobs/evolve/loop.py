@@ -1,0 +1,235 @@
+"""Round after round: generate, filter, train, evaluate."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from stepmine.jobs.evolve.plan import round_job
+from stepmine.jobs.evolve.stages import OnProgress, Stages
+from stepmine.jobs.generate import prepare
+from stepmine.jobs.job_file import JobSource, Overrides
+from stepmine.jobs.own_models import needs_folder
+from stepmine.jobs.projection import Interval
+from stepmine.jobs.train import require_trainer
+from stepmine.models.hub import check_model, require_extra
+from stepmine.schemas.errors import StepmineError, UsageError
+from stepmine.schemas.job import Job, ModelSpec, PolicySpec
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.models import model_folder
+from stepmine.store.workspace import Workspace
+from stepmine.training.figures import PairAccuracy
+
+log = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RoundResult:
+    """Shares come with 95% intervals."""
+
+    round: int
+    guided_by: str | None
+    """The reward model that steered its search."""
+    generated_tokens: int
+    coverage: Interval
+    """The share of training problems that this round or an earlier one has solved."""
+    pass_at_1: Interval | None
+    """Of the policy trained after it, on the evaluation problems."""
+    pairs: PairAccuracy | None
+    """Of the PPM trained after it, on held-out pairs."""
+
+
+@dataclass(frozen=True)
+class Evolution:
+    start: Interval | None
+    """The first policy's pass@1."""
+    rounds: tuple[RoundResult, ...]
+    stopped: str | None
+    """Why it ended before the last round, if it did."""
+
+
+class AwaitingModels(StepmineError):
+    """A round's data is exported, and its models are another team's to train."""
+
+
+def evolve(
+    job: JobSource,
+    *,
+    workspace: Location = DEFAULT_WORKSPACE,
+    problems: Location | None = None,
+    overrides: Overrides = (),
+    beam_options: Sequence[str] = (),
+    on_progress: OnProgress | None = None,
+) -> Evolution:
+    """Run the job's round and those after it, up to `evolve.rounds`.
+
+    The same call again resumes. With `evolve.trainer: external` it raises AwaitingModels, with
+    instructions, whenever it needs a model that it has not been given.
+    """
+    spec, store = prepare(job, workspace, problems, overrides)
+    _check(spec, store)
+    return _Loop(spec, store, Stages(store, beam_options, on_progress)).run()
+
+
+def _check(job: Job, store: Workspace) -> None:
+    """Find now what would otherwise fail after days of search."""
+    plan = job.evolve
+    if not store.is_local:
+        raise UsageError("evolve needs a workspace on a disk, since trainers read and write there.")
+    if plan.rounds < job.round or job.run.tasks > 1:
+        raise UsageError("evolve needs evolve.rounds of at least `round`, and run.tasks of 1.")
+    for round in range(job.round, plan.rounds + 2):
+        policy = round_job(job, round).policy
+        if policy.backend != "server" and plan.trainer == "stepmine":
+            require_extra(policy)
+    if plan.trainer == "stepmine":
+        if plan.policy_training.model is None:
+            raise UsageError("Set evolve.policy_training.model to the base model to fine-tune.")
+        require_trainer(plan.policy_training)
+        require_trainer(plan.reward_training)
+        check_model(PolicySpec(model=plan.policy_training.model))
+
+
+class _Loop:
+    def __init__(self, job: Job, store: Workspace, stages: Stages) -> None:
+        self._job = job
+        self._plan = job.evolve
+        self._store = store
+        self._stages = stages
+
+    def run(self) -> Evolution:
+        first = round_job(self._job, self._job.round)
+        start = self._evaluate(first, first.round, "start")
+        results: list[RoundResult] = []
+        for round in range(first.round, self._plan.rounds + 1):
+            results.append(self._round(round, results[-1] if results else None))
+            if round < self._plan.rounds and (reason := self._levelled_off(start, results)):
+                return Evolution(start, tuple(results), reason)
+        return Evolution(start, tuple(results), None)
+
+    def _round(self, round: int, before: RoundResult | None) -> RoundResult:
+        job, following = round_job(self._job, round), round_job(self._job, round + 1)
+        if before and _must_go_unguided(job, before):
+            job = job.model_copy(update={"reward": None})
+        guide = {"guided_by": job.reward and job.reward.model, "policy": job.policy.model}
+        made = self._once(round, "generate", lambda: self._stages.generate(job) | guide)
+
+        sft = self._export(round, "sft")
+        ppm = self._export(round, "ppm") if following.reward else None
+        if self._plan.trainer == "external":
+            reward = self._take_over(round, following, sft, ppm)
+        else:
+            reward = self._train(round, sft, ppm)
+        figures = reward and reward["validation"]
+        result = RoundResult(
+            round,
+            made["guided_by"],
+            made["tally"]["generated_tokens"],
+            Interval(**made["coverage"]),
+            self._evaluate(following, round, "tuned"),
+            PairAccuracy(**figures) if figures else None,
+        )
+        if round < self._plan.rounds and _must_go_unguided(following, result):
+            log.warning(
+                "Round %d gave no PPM that beats chance on held-out pairs, so round %d stays "
+                "terminal-guided.",
+                round,
+                round + 1,
+            )
+        return result
+
+    def _export(self, round: int, name: str) -> str | None:
+        spec = self._plan.policy_training if name == "sft" else self._plan.reward_training
+
+        def export() -> Record:
+            made = self._stages.export(spec, round, name)
+            if made["folder"] is None and name == "sft":
+                raise StepmineError(f"Round {round} gave nothing to train on. {made['why']}")
+            return made
+
+        folder: str | None = self._once(round, f"export-{name}", export)["folder"]
+        return folder
+
+    def _train(self, round: int, sft: str | None, ppm: str | None) -> Record | None:
+        """Returns the reward model's record, if there is one."""
+        record = None
+        for kind, spec, data in (
+            ("policy", self._plan.policy_training, sft),
+            ("reward", self._plan.reward_training, ppm),
+        ):
+            record = data and self._once(
+                round, f"train-{kind}", partial(self._stages.train, kind, spec, round, data)
+            )
+        return record or None
+
+    def _take_over(self, round: int, job: Job, sft: str | None, ppm: str | None) -> Record | None:
+        """Like `_train`, with models that `job` names and another team has made."""
+        reward = job.reward if ppm else None
+        wanted = [(job.policy, sft), (reward, ppm)]
+        if missing := [(s, d) for s, d in wanted if s and d and not self._is_given(s)]:
+            raise AwaitingModels(self._instructions(round, missing))
+        self._once(
+            round, "train-policy", lambda: {"model": job.policy.model, "data": {"folder": sft}}
+        )
+        if not (reward and ppm):
+            return None
+        return self._once(round, "train-reward", lambda: self._stages.judge(reward, round, ppm))
+
+    def _is_given(self, spec: ModelSpec) -> bool:
+        config = model_folder(self._store, f"{spec.model}/config.json")
+        return not needs_folder(spec) or os.path.isfile(config)
+
+    def _instructions(self, round: int, missing: Sequence[tuple[ModelSpec, str]]) -> str:
+        lines = [f"Round {round}'s data is ready for training. Each folder's README.md says how."]
+        for spec, data in missing:
+            key = f"evolve.by_round.{round + 1}.{spec.section}"
+            lines += [
+                f"  {spec.section}: train on {self._store.uri(data)}",
+                f"    Put the checkpoint in {model_folder(self._store, spec.model)},",
+                f"    or set {key}.model to its folder,",
+                f"    or set {key} to {{backend: server, url: URL, model: NAME}}.",
+            ]
+        return "\n".join([*lines, "Then run the same command again."])
+
+    def _evaluate(self, job: Job, round: int, which: str) -> Interval | None:
+        stage = f"evaluate-{which}"
+        found = self._once(
+            round, stage, lambda: self._stages.evaluate(job, round, stage, self._plan.eval_limit)
+        )
+        return Interval(**found["pass_at_1"]) if found["pass_at_1"] else None
+
+    def _levelled_off(self, start: Interval | None, results: Sequence[RoundResult]) -> str | None:
+        """The gain is in held-out pass@1, or with no evaluation problems in coverage."""
+        measure, shares = "pass@1", [start, *(result.pass_at_1 for result in results)]
+        if shares[-1] is None or shares[-2] is None:
+            measure, shares = "coverage", [None, *(result.coverage for result in results)]
+        # The first policy may be a far larger model than the one that is tuned.
+        if self._plan.min_gain is None or len(results) < 2 or not (shares[-1] and shares[-2]):
+            return None
+        if (gain := shares[-1].value - shares[-2].value) >= self._plan.min_gain:
+            return None
+        return (
+            f"Round {results[-1].round} changed {measure} by {100 * gain:+.1f} points, under "
+            f"evolve.min_gain ({100 * self._plan.min_gain:g}). Lower it to go on."
+        )
+
+    def _once(self, round: int, stage: str, work: Callable[[], Record]) -> Record:
+        """A finished stage's record; or else do the stage, and record it."""
+        path = f"evolution/round={round}/{stage}.json"
+        if (record := self._store.read_json([path]).get(path)) is None:
+            log.info("Round %d: %s", round, stage.replace("-", " "))
+            record = work()
+            self._store.delete([path])  # A kill may have left it empty.
+            self._store.write_json(path, record)
+        return dict(record)
+
+
+def _must_go_unguided(job: Job, before: RoundResult) -> bool:
+    """Whether the job names a reward model that has not been shown to beat chance."""
+    if job.reward is None or job.reward.even_if_poor:
+        return False
+    return before.pairs is None or not before.pairs.beats_chance

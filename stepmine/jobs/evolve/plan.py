@@ -1,0 +1,74 @@
+"""The job of each round, from the one job file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stepmine.jobs.job_file import load_job
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.job import Job, ModelSpec
+from stepmine.store.models import model_name
+
+_OWN_SECTIONS = ("policy", "reward", "search", "sandbox", "run", "seed")
+_GREEDY = {"strategy": "paper", "rollouts": 1, "candidates": 1, "trees": 1, "extra_rollouts": ()}
+
+
+def round_job(job: Job, round: int) -> Job:
+    """The first round is the job itself. Each later one has the models of the round before."""
+    settings: dict[str, Any] = {"round": round, "problems": None}
+    if round > job.round:
+        backend = job.evolve.backend or ("torch" if job.policy.backend == "torch" else "vllm")
+        own = {"backend": backend, "revision": None, "url": ()}
+        settings["policy"] = job.policy.model_dump() | own | {
+            "model": model_name("policy", round - 1),
+            "prompt": "tuned",
+            "prompt_file": None,
+            "chat_template": False,
+        }  # fmt: skip
+        settings["reward"] = None
+        if job.evolve.reward_from is not None and round >= job.evolve.reward_from:
+            shared = job.policy.model_dump(include=set(ModelSpec.model_fields))
+            settings["reward"] = shared | own | {"model": model_name("reward", round - 1)}
+    overrides = dict(_dotted(job.evolve.by_round.get(round, {})))
+    if foreign := [key for key in overrides if key.partition(".")[0] not in _OWN_SECTIONS]:
+        raise UsageError(
+            f"evolve.by_round.{round} cannot set {foreign[0]}. It takes {', '.join(_OWN_SECTIONS)}."
+        )
+    try:
+        return _sharing_a_gpu(load_job(job.model_dump() | settings, overrides))
+    except UsageError as error:
+        raise UsageError(f"With evolve.by_round.{round}: {error}") from None
+
+
+def greedy_job(job: Job, round: int, limit: int | None) -> Job:
+    """One likeliest solution to each problem, by the job's policy, as a run of `round`."""
+    run = {"limit": limit, "problem_sets": (), "task": 0, "tasks": 1}
+    return job.model_copy(
+        update={
+            "round": round,
+            "reward": None,
+            "policy": job.policy.model_copy(update={"temperature": 0.0}),
+            "search": job.search.model_copy(update=_GREEDY),
+            "run": job.run.model_copy(update=run),
+        }
+    )
+
+
+def _sharing_a_gpu(job: Job) -> Job:
+    """Left to themselves, two engines would each claim nine tenths of the memory."""
+    if not (job.reward and job.policy.backend == job.reward.backend == "vllm"):
+        return job
+    changes = {
+        spec.section: spec.model_copy(
+            update={"engine_args": {"gpu_memory_utilization": share} | spec.engine_args}
+        )
+        for spec, share in ((job.policy, 0.55), (job.reward, 0.35))
+    }
+    return job.model_copy(update=changes)
+
+
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    pairs = []
+    for key, value in settings.items():
+        is_section = isinstance(value, Mapping) and value
+        pairs += _dotted(value, f"{prefix}{key}.") if is_section else [(f"{prefix}{key}", value)]
+    return pairs

@@ -1,0 +1,111 @@
+"""The stages of a round. Each can be run again, and then does only what is missing."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from stepmine.curation.backlog import count_problems
+from stepmine.jobs.evolve.plan import greedy_job
+from stepmine.jobs.export import EmptyExport
+from stepmine.jobs.generate import Progress, progress_of
+from stepmine.jobs.own_models import locate
+from stepmine.jobs.projection import Interval
+from stepmine.jobs.query import connect
+from stepmine.jobs.runs import advance, run_attempts
+from stepmine.jobs.train import export_examples, train
+from stepmine.schemas.errors import StepmineError
+from stepmine.schemas.job import Job, RewardSpec, RunSpec, TrainSpec
+from stepmine.store.launches import Beat
+from stepmine.store.manifests import round_run
+from stepmine.store.tally import Tally, tally
+from stepmine.store.workspace import Workspace
+from stepmine.training import process
+from stepmine.training.figures import wilson
+
+log = logging.getLogger(__name__)
+
+OnProgress = Callable[[str, Progress], None]
+"""Is given the stage's title, and how far its search has come."""
+
+_COVERAGE = """
+SELECT count(DISTINCT problem_id) FILTER (correct_leaves > 0), count(DISTINCT problem_id)
+FROM outcomes WHERE run = 'round-' || round AND round <= $round
+"""
+_MOST_FAILED = 0.01
+
+
+@dataclass(frozen=True)
+class Stages:
+    store: Workspace
+    beam_options: Sequence[str]
+    on_progress: OnProgress | None
+
+    def generate(self, job: Job) -> dict[str, Any]:
+        counts = self._search(job, round_run(job.round), "train", f"Round {job.round}")
+        with connect(workspace=self.store.uri()) as connection:
+            ((solved, problems),) = connection.sql(
+                _COVERAGE, params={"round": job.round}
+            ).fetchall()
+        return {"tally": asdict(counts), "coverage": _share(solved, problems)}
+
+    def evaluate(self, job: Job, round: int, run: str, limit: int | None) -> dict[str, Any]:
+        """The pass@1 of a job's policy on the evaluation problems, if there are any."""
+        if not count_problems(self.store, RunSpec(), "eval"):
+            return {"pass_at_1": None}
+        title = f"Evaluating {job.policy.model}"
+        counts = self._search(greedy_job(job, round, limit), run, "eval", title)
+        return {"pass_at_1": _share(counts.solved, counts.done + counts.failed)}
+
+    def export(self, spec: TrainSpec, round: int, name: str) -> dict[str, Any]:
+        """Examples up to a round. `folder` is None if the recipe leaves none."""
+        folder = f"exports/round={round}/{name}"
+        try:
+            export_examples(spec, self.store, round, self.store.uri(folder))
+        except EmptyExport as error:
+            return {"folder": None, "why": str(error)}
+        return {"folder": folder}
+
+    def train(self, kind: str, spec: TrainSpec, round: int, data: str) -> dict[str, Any]:
+        trained = train(
+            kind,
+            workspace=self.store.uri(),
+            round=round,
+            data=self.store.uri(data),
+            overrides=spec.model_dump(),
+        )
+        return {
+            "model": os.path.basename(trained.folder),
+            "base": trained.record["base"],
+            "data": {"folder": data, "sha256": trained.record["data"]["sha256"]},
+            "validation": trained.record["validation"],
+        }
+
+    def judge(self, spec: RewardSpec, round: int, data: str) -> dict[str, Any]:
+        """Validate a reward model that another team has trained."""
+        arguments = locate(self.store, spec, round + 1), Path(self.store.uri(data))
+        found = process.call("stepmine.training.held_out:judge", *arguments)
+        validation = asdict(found) if found else {}
+        return {"model": spec.model, "data": {"folder": data}, "validation": validation}
+
+    def _search(self, job: Job, run: str, role: str, title: str) -> Tally:
+        def watch(pending: int, beats: Sequence[Beat]) -> None:
+            if self.on_progress:
+                self.on_progress(title, progress_of(pending, beats))
+
+        result = advance(self.store, job, run, self.beam_options, watch, role=role, isolated=True)
+        counts = tally(self.store, run_attempts(self.store, job.round, run))
+        if result.stopped:
+            raise StepmineError(f"{result.stopped}\nRun the same command again to resume.")
+        if counts.failed:
+            message = f"{title}: {counts.failed:,} problems failed; `outcomes.error` says why."
+            if counts.failed > _MOST_FAILED * (counts.done + counts.failed):
+                raise StepmineError(f"{message} Run the same command again to retry them.")
+            log.warning("%s Going on without them.", message)
+        return counts
+
+
+def _share(part: int, whole: int) -> dict[str, float]:
+    return asdict(Interval(part / whole, *wilson(part / whole, whole)))

@@ -1,0 +1,221 @@
+"""Training a policy or a PPM on a workspace's examples."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from stepmine import __version__
+from stepmine.curation.staging import MANIFEST
+from stepmine.jobs.export import export
+from stepmine.jobs.job_file import Overrides, validated
+from stepmine.models.hub import check_model
+from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.job import PolicySpec, RewardTrainSpec, TrainSpec
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.attempts import read_attempts
+from stepmine.store.manifests import round_run
+from stepmine.store.models import OWN_NAME, RECORD, model_folder, model_name
+from stepmine.store.workspace import Workspace
+from stepmine.training import process
+from stepmine.training.order import TrainOrder
+
+log = logging.getLogger(__name__)
+
+_SPECS = {"policy": TrainSpec, "reward": RewardTrainSpec}
+_FREE_TO_CHANGE = {"model", "device_batch_size", "save_steps", "processes"}
+"""Settings that leave the result alone. The base model is compared by itself."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: str
+    record: Mapping[str, Any]
+    """As in the folder's `stepmine_model.json`: settings, data and validation figures."""
+
+
+def train(
+    kind: str,
+    *,
+    workspace: Location = DEFAULT_WORKSPACE,
+    round: int | None = None,
+    model: str | None = None,
+    data: Location | None = None,
+    out: Location | None = None,
+    overrides: Overrides = (),
+) -> Trained:
+    """Train a `policy` or a `reward` model on the best examples up to a round, by default the last.
+
+    `model` is where training starts; a reward model starts from the round's policy by default.
+    `data` is a `trl` export to take instead. The folder appears when it is whole. The same call
+    again resumes from the last checkpoint, or returns the finished model.
+    """
+    if kind not in _SPECS:
+        raise UsageError(f"There is no {kind} to train. Name {' or '.join(_SPECS)}.")
+    spec = validated(_SPECS[kind], {"model": model}, overrides, "The training")
+    require_trainer(spec)
+    store = None if data and out and spec.model else Workspace.open(workspace)
+    if store:
+        round = round or _last_round(store)
+        out = out or _own_folder(store, model_name(kind, round))
+    assert out is not None
+    if "://" in os.fspath(out):
+        raise UsageError(f"Trainers write to a disk, and {out} is not on one. Name a folder.")
+    base = PolicySpec(model=_base(kind, spec, store, round))
+    folder = Path(out).absolute()
+    record = {
+        "stepmine_version": __version__,
+        "kind": kind,
+        "round": round,
+        "base": {"model": base.model, "revision": check_model(base).revision},
+        "settings": spec.model_dump(mode="json"),
+    }
+    if not (folder / RECORD).is_file():
+        with _work_folder(folder) as work:
+            if data is None:
+                assert store is not None
+                data = work / "data"
+                export_examples(spec, store, round, data)
+            record["data"] = _describe(Path(data))
+            _forget_other_checkpoints(work, record)
+            order = TrainOrder(kind, spec, base, Path(data).absolute(), work, record)
+            process.call("stepmine.training.fit:fit", order, launcher=_launcher(spec))
+            order.model.rename(folder)
+    elif data is not None:
+        record["data"] = _describe(Path(data))
+    saved = json.loads((folder / RECORD).read_bytes())
+    if changed := _changes(saved, record):
+        raise UsageError(
+            f"{folder} holds a model that was trained with another {' and '.join(changed)}. "
+            "Delete it, or name a new folder with --out."
+        )
+    return Trained(str(folder), saved)
+
+
+def require_trainer(spec: TrainSpec) -> None:
+    for package in ("torch", "trl", *(["peft"] if spec.lora_rank else [])):
+        if find_spec(package) is None:
+            raise UsageError(f"Training needs {package}. Run `pip install 'stepmine[train]'`.")
+
+
+def export_examples(spec: TrainSpec, store: Workspace, round: int | None, out: Location) -> None:
+    export(
+        spec.recipe,
+        format="trl",
+        out=out,
+        workspace=store.uri(),
+        up_to_round=round,
+        parameters=spec.parameters,
+        validation=spec.validation,
+        overwrite=True,
+    )
+
+
+def _last_round(store: Workspace) -> int:
+    rounds = [each.round for each in read_attempts(store) if each.run == round_run(each.round)]
+    if not rounds:
+        raise UsageError("The workspace has no examples. Make some with `stepmine generate`.")
+    return max(rounds)
+
+
+def _own_folder(store: Workspace, name: str) -> str:
+    if not store.is_local:
+        raise UsageError("Trainers write to a disk, and the workspace is on none. Add --out.")
+    return model_folder(store, name)
+
+
+def _base(kind: str, spec: TrainSpec, store: Workspace | None, round: int | None) -> str:
+    if spec.model is None and kind == "policy":
+        raise UsageError("Name the base model to fine-tune, as in --model Qwen/Qwen2.5-Math-7B.")
+    name = spec.model or model_name("policy", round or 1)
+    if not (store and OWN_NAME.fullmatch(name)) or os.path.isdir(name):
+        return name
+    if not os.path.isdir(folder := model_folder(store, name)):
+        raise UsageError(
+            f"Training starts from {name}, but {folder} does not exist.\n"
+            "Train it with `stepmine train policy`, or name another with --model."
+        )
+    return folder
+
+
+@contextmanager
+def _work_folder(folder: Path) -> Iterator[Path]:
+    """A folder for checkpoints, kept until the model is whole, and for one trainer at a time."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is in use, and holds no model of ours. Name a new folder.")
+    work = folder.with_name(f"{folder.name}.unfinished")
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        with (work / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"Another process is training {folder}.") from None
+            except OSError:
+                log.debug("%s is on a file system with no locks.", work)
+            yield work
+            shutil.rmtree(work)
+    except OSError as error:
+        raise StorageError(f"Cannot write {error.filename or work}: {error.strerror}") from error
+
+
+def _describe(data: Path) -> dict[str, Any]:
+    """The checksums of the splits, and all that the export's manifest knows of their origin."""
+    checksums = {}
+    for path in sorted(data.glob("*.parquet")):
+        with path.open("rb") as file:
+            checksums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    if not checksums:
+        raise UsageError(f"{data} holds no export. Make one with `stepmine export --format trl`.")
+    manifest = None
+    with suppress(OSError, ValueError):
+        manifest = json.loads((data / MANIFEST).read_bytes())
+    return {"sha256": checksums, "manifest": manifest}
+
+
+def _forget_other_checkpoints(work: Path, record: dict[str, Any]) -> None:
+    note, changed = work / "started.json", []
+    with suppress(OSError, ValueError):
+        changed = _changes(json.loads(note.read_bytes()), record)
+    if changed and any(work.glob("checkpoint-*")):
+        raise UsageError(
+            f"{work} holds checkpoints made with another {' and '.join(changed)}. "
+            "Restore that to resume, or delete the folder to start anew."
+        )
+    note.write_text(json.dumps(record))
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    def facts(record: Mapping[str, Any]) -> dict[str, Any]:
+        settings = {k: v for k, v in record["settings"].items() if k not in _FREE_TO_CHANGE}
+        # A folder's name stays when its workspace moves.
+        known = {"kind": record["kind"], "base model": Path(record["base"]["model"]).name}
+        return (
+            settings | known | ({"data set": record["data"]["sha256"]} if "data" in record else {})
+        )
+
+    before = facts(old)
+    return [name for name, value in facts(new).items() if before.get(name, value) != value]
+
+
+def _launcher(spec: TrainSpec) -> list[str]:
+    """accelerate, for several processes. Its own config file chooses among DDP, FSDP and others."""
+    import torch
+
+    gpus = torch.cuda.device_count()  # This takes no GPU memory.
+    processes = spec.processes or gpus
+    if processes <= 1 and gpus <= 1:
+        return []
+    if not gpus:  # accelerate starts processes on CPUs only through MPI.
+        local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        return ["torch.distributed.run", f"--nproc-per-node={processes}", *local]
+    only_one = ["--gpu_ids=0"] if processes == 1 else []
+    return ["accelerate.commands.launch", f"--num_processes={processes}", *only_one]

@@ -1,0 +1,57 @@
+"""How often a scorer puts the chosen side of a pair first."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class PairAccuracy:
+    pairs: int
+    problems: int
+    accuracy: float
+    low: float
+    high: float
+    """With `low`, a 95% interval."""
+    length_accuracy: float
+    """That of always preferring the shorter side, or always the longer, whichever does better."""
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.low > 0.5
+
+
+def pair_accuracy(
+    problem_ids: Sequence[str], margins: Sequence[float], length_gaps: Sequence[int]
+) -> PairAccuracy:
+    """Each margin and gap is chosen minus rejected. A tie counts as half right."""
+    by_problem = defaultdict(list)
+    for problem_id, margin in zip(problem_ids, margins, strict=True):
+        by_problem[problem_id].append(_credit(margin))
+    accuracy = fmean(map(_credit, margins))
+    longer = fmean(map(_credit, length_gaps))
+
+    # One problem's pairs share their steps, so they count for fewer independent trials. Where
+    # the spread between problems cannot show how many, they are taken to move as one.
+    n, groups = len(margins), len(by_problem)
+    spread = sum((sum(own) - accuracy * len(own)) ** 2 for own in by_problem.values()) / n**2
+    trials = n**2 / sum(len(own) ** 2 for own in by_problem.values())
+    if spread > 0 and groups >= 30:
+        trials = min(n, accuracy * (1 - accuracy) / spread * (groups - 1) / groups)
+    return PairAccuracy(n, groups, accuracy, *wilson(accuracy, trials), max(longer, 1 - longer))
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    weight = _Z**2 / trials
+    centre = (share + weight / 2) / (1 + weight)
+    margin = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return centre - margin, centre + margin
+
+
+def _credit(margin: float) -> float:
+    return 0.5 if margin == 0 else float(margin > 0)

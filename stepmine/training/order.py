@@ -1,0 +1,25 @@
+"""All that a trainer's process is told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stepmine.schemas.job import ModelSpec, TrainSpec
+
+
+@dataclass(frozen=True)
+class TrainOrder:
+    kind: str
+    """`policy` or `reward`."""
+    spec: TrainSpec
+    base: ModelSpec
+    data: Path
+    """A `trl` export."""
+    work: Path
+    """For checkpoints, and for the model until it is whole."""
+    record: dict[str, Any]
+    """What is known before training, to be saved with the model."""
+
+    @property
+    def model(self) -> Path:
+        return self.work / "model"

@@ -1,0 +1,93 @@
+"""The model to be trained: its tokens, its head and its adapters."""
+
+from typing import Any
+
+import torch
+from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSequenceClassification
+
+from stepmine.models import hub
+from stepmine.prompts.markers import MARKERS
+from stepmine.schemas.errors import UsageError
+from stepmine.training.order import TrainOrder
+
+_PAD = "<|pad|>"
+
+
+def prepare(order: TrainOrder) -> tuple[Any, Any]:
+    """The model and its tokenizer, with each marker as one special token."""
+    # Steps of 7e-6 vanish in 16-bit weights. Frozen ones take no steps.
+    dtype = "auto" if order.spec.lora_rank and torch.cuda.is_available() else "float32"
+    if order.kind == "policy":
+        model, missing = hub.load_weights(order.base, AutoModelForCausalLM, dtype)
+    else:
+        kind = AutoModelForSequenceClassification
+        model, missing = hub.load_weights(order.base, kind, dtype, num_labels=1)
+        if "score.weight" in missing:
+            torch.nn.init.zeros_(model.score.weight)  # Untrained, it prefers nothing.
+    if missing := missing - {"score.weight"}:
+        raise UsageError(f"{order.base.model} lacks weights, such as {min(missing)}.")
+    tokenizer = hub.load_tokenizer(order.base)
+    if tokenizer.eos_token is None:
+        raise UsageError(f"The tokenizer of {order.base.model} has no end-of-text token.")
+    added = _add_tokens(model, tokenizer)
+    if order.spec.lora_rank:
+        model = _with_adapters(model, order, added)
+    return model, tokenizer
+
+
+def merged(model: Any) -> Any:
+    """A plain model, which vLLM serves as it is."""
+    return model.merge_and_unload() if hasattr(model, "merge_and_unload") else model
+
+
+@torch.no_grad()
+def _add_tokens(model: Any, tokenizer: Any) -> list[int]:
+    """Add the missing tokens, each as the mean of the tokens that spelt it. Returns their ids."""
+    # A classifier reads the last token that is not padding, so the closing token must not pad.
+    pads_with_end = tokenizer.pad_token in (None, tokenizer.eos_token)
+    wanted = [*MARKERS, _PAD] if pads_with_end else MARKERS
+    spellings = {
+        token: tokenizer.encode(token, add_special_tokens=False)
+        for token in wanted
+        if token not in tokenizer.get_added_vocab()
+    }
+    tokenizer.add_tokens([AddedToken(token, special=True, normalized=False) for token in spellings])
+    if pads_with_end:
+        tokenizer.pad_token = _PAD
+    model.config.pad_token_id = tokenizer.pad_token_id
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(len(tokenizer), pad_to_multiple_of=64, mean_resizing=False)
+        for layer in _embeddings(model):  # Rows past the vocabulary must stay unlikely.
+            layer.weight[len(tokenizer) :] = layer.weight[: len(tokenizer)].mean(0)
+    ids: list[int] = tokenizer.convert_tokens_to_ids(list(spellings))
+    for layer in _embeddings(model):
+        for token_id, spelling in zip(ids, spellings.values(), strict=True):
+            layer.weight[token_id] = layer.weight[spelling].mean(0)
+    return ids
+
+
+def _embeddings(model: Any) -> list[Any]:
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    return [layer for layer in layers if layer is not None]
+
+
+def _with_adapters(model: Any, order: TrainOrder, added: list[int]) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    rank = order.spec.lora_rank
+    assert rank is not None
+    layers = _embeddings(model)
+    if layers[0].weight is layers[-1].weight:  # peft follows tied weights by itself.
+        layers = layers[:1]
+    names = [name for name, module in model.named_modules() if module in layers]
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        task_type="CAUSAL_LM" if order.kind == "policy" else "SEQ_CLS",
+        trainable_token_indices=dict.fromkeys(names, added) if added else None,
+    )
+    model = get_peft_model(model, config)
+    if (head := model.get_output_embeddings()) is not None and not hasattr(head, "bias"):
+        head.bias = head.token_adapter.base_layer.bias  # TRL's loss reads it; peft hides it.
+    return model

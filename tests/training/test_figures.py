@@ -1,0 +1,27 @@
+import random
+
+import pytest
+
+from stepmine.training.figures import pair_accuracy
+
+
+def test_a_case_worked_by_hand():
+    found = pair_accuracy(list("aabc"), [2, 0, -1, 0.5], [-3, -1, -2, 4])
+    assert (found.pairs, found.problems) == (4, 3)
+    assert (found.accuracy, found.length_accuracy) == (2.5 / 4, 3 / 4)
+    assert not found.beats_chance
+
+
+@pytest.mark.parametrize("problems", [5, 40, 200])
+def test_a_guesser_seldom_passes_though_its_guesses_come_in_clumps(problems):
+    rng, passes = random.Random(0), 0
+    for _ in range(400):
+        guesses = [(str(n), rng.gauss()) for n in range(problems)]
+        ids, margins = zip(*(g for g in guesses for _ in range(rng.randint(1, 12))), strict=True)
+        passes += pair_accuracy(ids, margins, [1] * len(ids)).beats_chance
+    assert passes <= 16
+
+
+def test_a_scorer_that_is_right_two_times_in_three_passes():
+    margins = [1, 1, -1] * 50
+    assert pair_accuracy([str(n // 2) for n in range(150)], margins, margins).beats_chance

@@ -1,0 +1,196 @@
+"""`train`, on a round of the simulated policy, with a real tokenizer and a tiny Llama."""
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+import transformers
+import trl
+
+import stepmine
+from stepmine.models.calibration import read_calibration
+from stepmine.prompts.markers import MARKERS
+from stepmine.schemas.job import RewardSpec, RewardTrainSpec, TrainSpec
+from stepmine.training.examples import _solution
+from stepmine.training.held_out import judge
+from tests.support.simulated import simulated_job
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+QUICK = {
+    "batch_size": 4,
+    "device_batch_size": 2,
+    "learning_rate": 1e-2,
+    "validation": 0.2,
+    "trainer_args": {"max_steps": 4},
+}
+
+
+@pytest.fixture(scope="module", params=[True], ids=["tied"])
+def base(tmp_path_factory, request):
+    """Its tokenizer lacks the markers, and pads with its end-of-text token."""
+    folder = tmp_path_factory.mktemp("base")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = tokenizer.train_new_from_iterator(["# Step 1: add 2\nx = 1 + 2"], 400)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        tie_word_embeddings=request.param,
+    )
+    transformers.set_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def weights(folder):
+    return transformers.AutoModel.from_pretrained(folder).state_dict()
+
+
+def test_the_defaults_are_the_published_settings():
+    def published(spec):
+        return spec.epochs, spec.batch_size, spec.learning_rate, spec.max_length
+
+    assert published(TrainSpec()) == (2, 128, 7e-6, 4096)
+    assert published(RewardTrainSpec()) == (1, 512, 7e-6, 4096)
+
+
+@pytest.mark.parametrize(
+    ("base", "lora_rank"), [(True, None), (True, 2), (False, 2)], indirect=["base"]
+)
+def test_a_policy_and_then_its_ppm(mined_copy, base, lora_rank, tmp_path):
+    settings = QUICK | {"lora_rank": lora_rank}
+    policy = stepmine.train("policy", workspace=mined_copy, model=base, overrides=settings)
+    assert policy.folder == str(mined_copy / "models/policy-1")
+    assert policy.record["validation"]["loss"] > 0
+    assert [run["round"] for run in policy.record["data"]["manifest"]["lineage"]["runs"]] == [1]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(policy.folder)
+    assert [len(tokenizer.encode(marker)) for marker in MARKERS] == [1] * len(MARKERS)
+    assert tokenizer.decode(tokenizer.encode("".join(MARKERS)), skip_special_tokens=True) == ""
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        policy.folder, output_loading_info=True
+    )
+    spelling = transformers.AutoTokenizer.from_pretrained(base).encode("<end_of_step>")
+    for rows in (model.get_input_embeddings().weight, model.get_output_embeddings().weight):
+        learnt = rows[tokenizer.encode("<end_of_step>")] - rows[spelling].mean(0)
+        assert learnt.abs().max() > 1e-3
+    assert not report["missing_keys"] | report["unexpected_keys"]
+    layer = "layers.0.mlp.up_proj.weight"
+    assert not weights(policy.folder)[layer].equal(weights(base)[layer])
+
+    ppm = stepmine.train("reward", workspace=mined_copy, overrides=settings)
+    assert ppm.record["base"]["model"] == policy.folder
+    assert sorted(path.name for path in (mined_copy / "models").iterdir()) == ["policy-1", "ppm-1"]
+    spec = RewardSpec(model=ppm.folder, cache_mb=16)
+    assert read_calibration(spec).closing_token == tokenizer.eos_token != tokenizer.pad_token
+
+    # The search's back end must rank the held-out pairs exactly as the trainer did.
+    data = tmp_path / "pairs"
+    stepmine.export("ppm", workspace=mined_copy, format="trl", out=data, validation=0.2)
+    found = judge(spec, data)
+    assert found.pairs == ppm.record["validation"]["pairs"] > 10
+    assert found.accuracy == ppm.record["validation"]["accuracy"] != 0.5
+
+
+def test_the_loss_is_on_the_completion_and_its_end(base):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    for prompt, completion in [("Add them.\n", "x = 1"), ("Now ad", "d 2")]:
+        row = _solution({"prompt": prompt, "completion": completion}, tokenizer)
+        given = row["input_ids"][: row["labels"].count(-100)]
+        assert given == tokenizer.encode(prompt)
+        assert tokenizer.decode(row["labels"][len(given) :]) == completion + tokenizer.eos_token
+
+
+def test_training_resumes_from_its_last_whole_checkpoint(mined, base, tmp_path, monkeypatch):
+    def run(name, **changes):
+        settings = QUICK | {"save_steps": 1} | changes
+        return stepmine.train(
+            "policy", workspace=mined, model=base, out=tmp_path / name, overrides=settings
+        )
+
+    steps, log = [], trl.SFTTrainer.log
+
+    def dying_log(self, *arguments):
+        steps.append(self.state.global_step)
+        if steps == [1, 2, 3]:
+            raise KeyboardInterrupt
+        log(self, *arguments)
+
+    whole = run("whole")
+    monkeypatch.setattr(trl.SFTTrainer, "log", dying_log)
+    with pytest.raises(KeyboardInterrupt):
+        run("cut")
+    assert not (tmp_path / "cut").exists()
+    (tmp_path / "cut.unfinished/checkpoint-2/trainer_state.json").write_text("")
+    with pytest.raises(stepmine.UsageError, match="checkpoints made with another learning_rate"):
+        run("cut", learning_rate=1)
+    resumed = run("cut")
+    assert steps[3:6] == [2, 3, 4]
+    torch.testing.assert_close(weights(resumed.folder), weights(whole.folder))
+
+    steps.clear()
+    assert (run("cut"), steps) == (resumed, [])
+    with pytest.raises(stepmine.UsageError, match="trained with another epochs"):
+        run("cut", epochs=9)
+
+
+def test_long_pairs_are_counted_and_named(mined, base, tmp_path, caplog):
+    data = tmp_path / "pairs"
+    stepmine.export("ppm", workspace=mined, format="trl", out=data, validation=0)
+    arguments = {"model": base, "data": data}
+    settings = QUICK | {"max_length": 600}
+    record = stepmine.train("reward", out=tmp_path / "a", overrides=settings, **arguments).record
+    kept, lost = record["examples"]["train"], record["too_long"]["train"]
+    assert (kept + lost, lost > 0) == (len(pq.read_table(data / "train.parquet")), True)
+    assert f"{lost} of {kept + lost} training examples are over 600 tokens" in caplog.text
+    with pytest.raises(stepmine.UsageError, match="The longest has"):
+        stepmine.train("reward", out=tmp_path / "b", overrides=["max_length=9"], **arguments)
+
+
+def test_a_round_takes_no_example_from_a_later_one(mined_copy, simulated_server, base):
+    job = simulated_job(simulated_server, round=2, run={"limit": 8})
+    stepmine.generate(job, workspace=mined_copy)
+    for round, taken in ((1, [1]), (None, [1, 2])):
+        record = stepmine.train(
+            "policy", workspace=mined_copy, round=round, model=base, overrides=QUICK
+        ).record
+        assert [run["round"] for run in record["data"]["manifest"]["lineage"]["runs"]] == taken
+
+
+def test_two_processes_train_one_model(mined, base, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    settings = QUICK | {"processes": 2}
+    out = tmp_path / "ppm"
+    record = stepmine.train(
+        "reward", workspace=mined, model=base, out=out, overrides=settings
+    ).record
+    assert record == json.loads(Path(out, "stepmine_model.json").read_text())
+    data = tmp_path / "pairs"
+    stepmine.export("ppm", workspace=mined, format="trl", out=data, validation=0.2)
+    assert judge(RewardSpec(model=str(out)), data).accuracy == record["validation"]["accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "message"),
+    [
+        ("policy", {}, "Name the base model"),
+        ("reward", {}, r"(?s)policy-1 does not exist.*stepmine train policy"),
+        ("policy", {"overrides": ["lora=8"]}, r"Did you mean lora_rank\?"),
+        ("policy", {"model": "/no/such/model"}, "does not exist"),
+    ],
+)
+def test_bad_usage_is_named(mined, kind, arguments, message):
+    with pytest.raises(stepmine.UsageError, match=message):
+        stepmine.train(kind, workspace=mined, **arguments)
+
+
+def test_a_folder_in_use_is_left_alone(mined, base, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(stepmine.UsageError, match="is in use"):
+        stepmine.train("policy", workspace=mined, model=base, out=tmp_path)
