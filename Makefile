@@ -6,7 +6,7 @@ DEMO := --workspace runs/demo
 # Idle torch threads would otherwise spin on the cores that the sandboxes need.
 export GOMP_SPINCOUNT ?= 2000
 
-.PHONY: demo test lint bench bench-real clean
+.PHONY: demo test lint bench bench-real bench-evolution clean
 
 demo: .venv/has-torch
 	$(STEPMINE) generate demo $(DEMO)
@@ -33,6 +33,9 @@ bench: .venv/has-dev
 # make bench-real PROBLEMS=mawps.jsonl
 bench-real: .venv/has-dev
 	$(BIN)/python -m benchmarks.real_model $(PROBLEMS)
+
+bench-evolution: .venv/has-dev
+	$(BIN)/python -m benchmarks.evolution
 
 clean:
 	rm -rf .venv runs/demo build dist *.egg-info

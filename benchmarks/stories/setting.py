@@ -1,0 +1,62 @@
+"""The problems, the starting policy and the job that every part of the experiment shares."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import stepmine
+from benchmarks.stories.model import warm_start
+from benchmarks.stories.world import Story, make_stories, write_problems
+from stepmine.schemas.job import RewardSpec
+from stepmine.training.figures import PairAccuracy
+from stepmine.training.held_out import judge
+
+HELD_OUT, TRAINING, TAUGHT = 500, 600, 30_000
+SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output"}
+_SMALL_BATCHES = {"batch_size": 16, "device_batch_size": 16, "learning_rate": 1e-3}
+# A fixed number of steps, so that sources of data can be compared, however much each gives.
+POLICY_TRAINING = _SMALL_BATCHES | {"trainer_args": {"max_steps": 240, "warmup_steps": 10}}
+REWARD_TRAINING = _SMALL_BATCHES | {
+    "validation": 0.15,
+    "parameters": {"kinds": ["step"]},
+    "trainer_args": {"max_steps": 360, "warmup_steps": 10},
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path
+    start: Path
+    """The warm-started policy."""
+    training: list[Story]
+    held_out: list[Story]
+
+    @classmethod
+    def prepare(cls, folder: Path, seed: int) -> "Setting":
+        stories = make_stories(HELD_OUT + TRAINING + TAUGHT, seed)
+        held_out, training = stories[:HELD_OUT], stories[HELD_OUT : HELD_OUT + TRAINING]
+        folder.mkdir(parents=True, exist_ok=True)
+        rng = random.Random(seed)
+        pairs = pa.Table.from_pylist([story.true_pair(rng) for story in held_out])
+        pq.write_table(pairs, folder / "validation.parquet")
+        return cls(folder, warm_start(folder, stories[-TAUGHT:]), training, held_out)
+
+    def workspace(self, name: str, stories: list[Story], role: str = "train") -> Path:
+        workspace = self.folder / name
+        file = write_problems(self.folder / f"{name}-{role}.jsonl", stories)
+        stepmine.import_problems(file, workspace=workspace, role=role)
+        return workspace
+
+    def job(self, model: Path | None = None, **search: object) -> dict:
+        policy = {"model": str(model or self.start), "prompt": "tuned", "temperature": 1.0}
+        return {
+            "policy": policy | {"max_step_tokens": 24, "batch_size": 256, "cache_mb": 512},
+            "search": SEARCH | search,
+        }
+
+    def true_pair_accuracy(self, ppm: Path) -> PairAccuracy:
+        """On one pair for each held-out story, labelled by the truth and not by a search."""
+        return judge(RewardSpec(model=str(ppm), cache_mb=512), self.folder)
