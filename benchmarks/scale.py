@@ -18,7 +18,7 @@ from stepmine.search.tree import Tree
 from stepmine.store.attempts import commit, to_tables
 from stepmine.store.workspace import Workspace
 
-SMALL_BUDGET = {"rollouts": 2, "candidates": 2, "answer": "output"}
+SMALL_BUDGET = {"rollouts": 1, "candidates": 2, "answer": "output"}
 _SHARD = 256
 
 
