@@ -1,7 +1,9 @@
 """Search methods side by side, at equal generated tokens."""
 
 from bisect import bisect
+from itertools import count, product
 from pathlib import Path
+from statistics import fmean
 
 import stepmine
 from benchmarks.rig import print_table
@@ -11,6 +13,7 @@ from stepmine.training.figures import wilson
 
 _PILOT = 40
 _GUIDED_PROBLEMS = 300
+_STRATEGIES = ("adaptive", "paper")
 _ONE_SAMPLE = {"strategy": "paper", "rollouts": 1, "candidates": 1}
 _SOURCES = {
     "paper": ({"strategy": "paper"}, "sft"),
@@ -60,25 +63,25 @@ def data_sources(setting: Setting, evolved: Path) -> None:
 
 
 def guidance(setting: Setting, evolved: Path) -> None:
-    """Search held-out stories with the first round's policy, with and without its PPM."""
+    """Search held-out stories with and without the first round's PPM, at the cheaper one's cost."""
     workspace, rows = setting.workspace("guided", setting.held_out[:_GUIDED_PROBLEMS]), []
-    job = setting.job(evolved / "models/policy-1", unsteered_rollouts=1)
     reward = {"model": str(evolved / "models/ppm-1"), "cache_mb": 512, "even_if_poor": True}
-    arms = [(s, guide) for s in ("adaptive", "paper") for guide in (None, reward)]
-    budgets = {"adaptive": (55, 70, 85), "paper": (170, 200, 230)}
-    for round, (strategy, guide) in enumerate(arms, start=1):
-        changes = {"round": round, "reward": guide, "search.strategy": strategy, "seed": 1}
-        stepmine.generate(job, workspace=workspace, overrides=changes)
-        with stepmine.connect(workspace=workspace) as connection:
-            costs = connection.sql(_COST_TO_SOLVE, params={"round": round}).fetchall()
-        solved = [share(_solved_within(costs, each), len(costs)) for each in budgets[strategy]]
-        whole = f"{sum(hit for _, hit in costs)} for {sum(c for c, _ in costs) / len(costs):.0f}"
-        rows.append([strategy, "PPM" if guide else "answers", budgets[strategy], *solved, whole])
-    header = ["Search", "Guided by", "Tokens a problem", "Solved", "Solved", "Solved", "In all"]
-    print_table(header, rows)
+    rounds = count(1)
+    for policy, strategy in product((evolved / "models/policy-1", setting.start), _STRATEGIES):
+        job, arms = setting.job(policy, strategy=strategy, unsteered_rollouts=1), []
+        for guide in (None, reward):
+            changes = {"round": next(rounds), "reward": guide, "seed": 1}
+            stepmine.generate(job | changes, workspace=workspace)
+            with stepmine.connect(workspace=workspace) as connection:
+                query = connection.sql(_COST_TO_SOLVE, params={"round": changes["round"]})
+                arms.append(query.fetchall())
+        tokens = min(fmean(cost for cost, _ in costs) for costs in arms)
+        solved = [share(_solved_within(costs, tokens), len(costs)) for costs in arms]
+        rows.append([policy.name, strategy, f"{tokens:.0f}", *solved])
+    print_table(["Policy", "Search", "Tokens a problem", "Terminal-guided", "PPM-guided"], rows)
 
 
-def _solved_within(costs: list[tuple[int, bool]], mean_tokens: int) -> int:
+def _solved_within(costs: list[tuple[int, bool]], mean_tokens: float) -> int:
     """Stop each search at its first correct answer or at one cap, set to spend this much."""
 
     def spent(cap: int) -> float:
