@@ -1,5 +1,6 @@
 """Search methods side by side, at equal generated tokens."""
 
+import math
 from bisect import bisect
 from itertools import count, product
 from pathlib import Path
@@ -41,9 +42,12 @@ def data_sources(setting: Setting, evolved: Path) -> None:
     for name, (search, recipe) in _SOURCES.items():
         workspace = workspaces[name] = setting.workspace(name.split()[0], setting.training)
         job = setting.job(**search)
-        pilot = stepmine.generate(job | {"run": {"limit": _PILOT}}, workspace=workspace)
-        limit = round(budget * pilot.done / pilot.generated_tokens)
-        stepmine.generate(job | {"run": {"limit": limit}}, workspace=workspace)
+        made = stepmine.generate(job | {"run": {"limit": _PILOT}}, workspace=workspace)
+        while made.generated_tokens < 0.99 * budget:  # More problems, until the tokens are spent.
+            limit = math.ceil(budget * made.done / made.generated_tokens)
+            made = stepmine.generate(job | {"run": {"limit": limit}}, workspace=workspace)
+            if not made.this_call.done:
+                break
         settings = POLICY_TRAINING | {"recipe": recipe}
         stepmine.train("policy", workspace=workspace, model=str(setting.start), overrides=settings)
         if recipe == "sft":
