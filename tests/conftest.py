@@ -1,10 +1,14 @@
 import shutil
+import signal
 
 import pytest
 
 import stepmine
 from benchmarks.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -70,8 +70,7 @@ def test_status_watches_a_run_and_a_signal_keeps_its_finished_trees(tmp_path, st
     workspace = import_simulated(tmp_path, 600)
     with serving(slots=2, token_seconds=0.001) as server:
         job = simulated_job(server, run={"concurrency": 4, "processes": processes})
-        reset = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-        with start_generate(job, workspace, **reset) as driver:
+        with start_generate(job, workspace) as driver:
             while driver.poll() is None and not any(
                 state.activity.problems_per_second for state in stepmine.status(workspace=workspace)
             ):
