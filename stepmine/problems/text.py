@@ -85,7 +85,8 @@ def _utf8_or_western(path: Path) -> str:
             if not chunk.isascii():
                 decoded += len(_DECODED.findall(chunk))
                 undecoded += len(_UNDECODED.findall(chunk))
-                in_words += sum(map(len, _FOREIGN_WORD.findall(chunk)))
+                runs = _FOREIGN_WORD.findall(chunk)  # A line of dashes or dots is no word.
+                in_words += sum(len(run) for run in runs if len(set(run)) > 2)
     if decoded >= undecoded:
         return "UTF-8"
     # Western text has accents here and there; Cyrillic or Chinese has whole words of such bytes.

@@ -46,6 +46,9 @@ class RandomSteps:
         self.generated_tokens += 10 * n
         return [self.tree.add(parent, self.candidate(parent)) for _ in range(n)]
 
+    async def score(self, nodes):
+        """There is no reward model."""
+
     def candidate(self, parent):
         value, name = str(self.rng.randrange(4)), f"v{len(self.tree.nodes)}"
         node = Node(Action.STEP, f"{name} = {value} + 0\n", effect=[value + str(parent.depth)])
