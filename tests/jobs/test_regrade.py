@@ -26,6 +26,15 @@ def test_nothing_is_written_when_nothing_changed(mined_copy):
     assert sorted(mined_copy.rglob("*")) == files
 
 
+def test_a_problems_several_trees_stay_apart(simulated_server, tmp_path):
+    workspace = import_simulated(tmp_path, 3)
+    stepmine.generate(simulated_job(simulated_server, search={"trees": 2}), workspace=workspace)
+    before = all_rows(workspace)
+    assert query(workspace, "SELECT count(*) AS n FROM nodes WHERE depth = 0") == [{"n": 6}]
+    stepmine.regrade(workspace=workspace)
+    assert all_rows(workspace) == before
+
+
 def test_a_mended_gold_changes_verdicts_q_and_pairs(mined, mined_copy):
     (wrong,) = query(
         mined_copy,

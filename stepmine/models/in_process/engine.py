@@ -107,6 +107,8 @@ class VllmEngine:
         for deadline in self._deadlines:  # A stopped engine would leave these calls waiting.
             if not deadline.expired():
                 deadline.reschedule(0)
+        if reader := getattr(self._engine, "output_handler", None):
+            reader.cancel()  # Or it would log the engine's orderly end as a crash.
         await asyncio.to_thread(self._engine.shutdown)
 
     def _explain(self, error: Exception | None) -> str:
