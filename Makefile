@@ -6,7 +6,7 @@ DEMO := --workspace runs/demo
 # Idle torch threads would otherwise spin on the cores that the sandboxes need.
 export GOMP_SPINCOUNT ?= 2000
 
-.PHONY: demo test lint bench bench-real bench-evolution clean
+.PHONY: demo test test-models test-rest lint bench bench-real bench-evolution clean
 
 demo: .venv/has-torch
 	$(STEPMINE) generate demo $(DEMO)
@@ -15,8 +15,17 @@ demo: .venv/has-torch
 	@printf '\nA preference pair:\n'
 	@$(STEPMINE) sql $(DEMO) --file examples/pair.sql
 
-test: lint
-	$(BIN)/pytest
+# Two halves at once: each mostly waits on one core.
+test: .venv/has-dev
+	$(MAKE) --jobs=2 --keep-going --output-sync=target test-rest test-models lint
+
+MODEL_TESTS := tests/models tests/training
+
+test-models: .venv/has-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(MODEL_TESTS)
+
+test-rest: .venv/has-dev
+	$(BIN)/pytest $(addprefix --ignore=,$(MODEL_TESTS))
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
