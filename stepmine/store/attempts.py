@@ -21,6 +21,7 @@ from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.store.totals import totals
 from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
 
 Tables = Mapping[str, pa.Table]
@@ -71,19 +72,6 @@ def concatenate(parts: Iterable[Tables]) -> Tables:
         for name, table in part.items():
             grouped[name].append(table)
     return {name: pa.concat_tables(tables).combine_chunks() for name, tables in grouped.items()}
-
-
-def totals(tables: Tables) -> dict[str, int]:
-    """Counts that let progress be reported from commit records alone."""
-    outcomes = tables["outcomes"]
-    sums = {
-        "solved": pc.greater(outcomes["correct_leaves"], 0),
-        "prompt_tokens": outcomes["prompt_tokens"],
-        "generated_tokens": outcomes["generated_tokens"],
-    }
-    return {name: pc.sum(values).as_py() or 0 for name, values in sums.items()} | {
-        name: len(tables.get(name, ())) for name in ("trajectories", "pairs")
-    }
 
 
 def commit(

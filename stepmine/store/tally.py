@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepmine.store.attempts import Attempt, read_rows, superseded, totals
+from stepmine.store.attempts import Attempt, read_rows, superseded
+from stepmine.store.totals import totals
 from stepmine.store.workspace import Workspace
 
 
