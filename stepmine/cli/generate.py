@@ -65,6 +65,7 @@ def import_first(source: str, workspace: str, role: str = "train") -> None:
     if any(file.present < file.rows for file in report.files):
         with terminal.results_as_logs():
             import_problems.show(report)
+    import_problems.require_problems(report)
 
 
 def show(summary: "Summary", workspace: str) -> None:

@@ -9,6 +9,7 @@ import typer
 
 from stepmine.cli import terminal
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from stepmine.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from stepmine.jobs.import_problems import FileReport, ImportReport
@@ -70,6 +71,16 @@ def command(
         update_golds=update_golds,
     )
     show(report)
+    require_problems(report)
+
+
+def require_problems(report: "ImportReport") -> None:
+    """Fail unless the workspace now holds some row's problem, as it does a duplicate's."""
+    if not any(file.added or file.present or "duplicate" in file.rejected for file in report.files):
+        raise UsageError(
+            "No problem was imported: every row was rejected, for the reasons above. Mend the "
+            "rows, or name the right columns with `stepmine import --question COL --answer COL`."
+        )
 
 
 def show(report: "ImportReport") -> None:

@@ -7,6 +7,7 @@ import typer
 
 from stepmine.cli import terminal
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from stepmine.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from stepmine.jobs.import_rstar import RstarImport
@@ -33,6 +34,11 @@ def command(
 
     result = import_rstar(*files, workspace=workspace, round=round, name=name, sandbox=sandbox)
     show(result, workspace)
+    if not (result.added or result.present):
+        raise UsageError(
+            "No tree was imported: every line was skipped, for the reasons above. "
+            "Mend the lines, and import the files again."
+        )
 
 
 def show(result: "RstarImport", workspace: str) -> None:
@@ -54,7 +60,9 @@ def show(result: "RstarImport", workspace: str) -> None:
     terminal.show_facts(f"Round {result.round}", facts)
 
     where = "" if workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(workspace)}"
-    steps = [f"report{where}", f"export sft{where} --format trl --out sft-data"]
+    steps = []
     if result.skipped:
-        steps.insert(0, f'sql{where} "SELECT source, row, reason, detail FROM rejects"')
+        steps.append(f'sql{where} "SELECT source, row, reason, detail FROM rejects"')
+    if result.added or result.present:
+        steps += [f"report{where}", f"export sft{where} --format trl --out sft-data"]
     terminal.out.print(terminal.plain("\nNext:" + "".join(f"\n  stepmine {s}" for s in steps)))

@@ -68,9 +68,9 @@ def test_a_url_is_recorded_without_its_token(project):
     assert project.problems("source") == [(f"{site}/a.jsonl",)]
 
 
-def run(project, *arguments):
-    command = [sys.executable, "-m", "stepmine", "import", *arguments, "-w", "workspace"]
-    return subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+def run(project, *arguments, command=("import",)):
+    line = [sys.executable, "-m", "stepmine", *command, *arguments, "-w", "workspace"]
+    return subprocess.run(line, cwd=project.folder, capture_output=True, text=True)
 
 
 def test_the_command_says_what_it_detected_and_prints_text_as_text(project):
@@ -86,3 +86,20 @@ def test_bad_input_exits_with_2_and_no_traceback(project):
     result = run(project, "missing.csv")
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr == "Error: There is no file missing.csv. Check the path.\n"
+
+
+@pytest.mark.parametrize("command", [["import"], ["generate", "demo", "--problems"]])
+def test_an_import_that_takes_no_row_fails_after_its_report(project, command):
+    project.write("a.jsonl", [("A?", ""), ("B?", "notfound")])
+    result = run(project, "a.jsonl", command=command)
+    assert result.returncode == 2
+    assert "2 rows: 0 added to set a, 2 rejected" in result.stdout + result.stderr
+    assert "No problem was imported" in result.stderr
+    assert project.load("a.jsonl").rejected == 2
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "copy.jsonl"])
+def test_rows_whose_problems_are_there_already_are_no_failure(project, name):
+    rows = [("A?", "1"), ("B?", "")]
+    project.load("a.jsonl", rows)
+    assert run(project, project.write(name, rows)).returncode == 0

@@ -269,3 +269,15 @@ def test_the_command_reads_a_compressed_line_longer_than_a_problem_may_be(tmp_pa
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "1 added, 0 already in the round, 1 skipped" in shown
     assert "line 2: it is not valid JSON" in shown
+
+
+def test_the_command_fails_if_no_line_gives_a_tree(imported, tmp_path):
+    def command(file, workspace):
+        arguments = [sys.executable, "-m", "stepmine", "import-rstar", file, "-w", workspace]
+        return subprocess.run(arguments, capture_output=True, text=True)
+
+    result = command(write(tmp_path / "trees.jsonl", line(FORK, gold="")), tmp_path / "w")
+    assert result.returncode == 2
+    assert "0 added, 0 already in the round, 1 skipped" in result.stdout
+    assert "No tree was imported" in result.stderr
+    assert command(imported[1], imported[0]).returncode == 0
