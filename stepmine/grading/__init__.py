@@ -10,5 +10,5 @@ from stepmine.grading.service import open_grader
 
 __all__ = ["GRADER_VERSION", "gold_fault", "open_grader"]
 
-GRADER_VERSION = "3"
+GRADER_VERSION = "4"
 """Recorded in manifests. Raise it with any release in which a verdict may change."""

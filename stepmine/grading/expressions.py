@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from fractions import Fraction
 
 from stepmine.grading import calls, tree
@@ -172,7 +173,10 @@ class ExpressionParser(Cursor, ABC):
         if len(exponent.lstrip("+-")) <= 3:
             return read_decimal(text, in_array=self.in_array)
         scale = apply("pow", tree.integer(10), tree.integer(int(exponent)))
-        return apply("multiply", read_decimal(mantissa), scale)
+        # Negative `places` say that the last digits are not shown, so rounding there is no error.
+        shown = read_decimal(mantissa)
+        shown = replace(shown, places=shown.places - max(int(exponent), 0))
+        return apply("multiply", shown, scale)
 
     def _symbol(self) -> Symbol:
         is_argument = self.peek(-1).text in (r"\frac", "^", "sqrt") or self.token.text == "pi"

@@ -1,6 +1,7 @@
 """Everything that a gold or a prediction may mean. Most texts have exactly one reading."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeGuard
@@ -117,7 +118,8 @@ def is_placeholder(cleaned: str) -> bool:
 
 
 def _check_length(text: str) -> None:
-    if len(text) > MAX_CHARACTERS:
+    # Cleaning turns `⑳` into `20`, which must not lead past the 4,300 digits that `int` reads.
+    if len(text) > MAX_CHARACTERS or len(unicodedata.normalize("NFKC", text)) > MAX_CHARACTERS:
         raise Unreadable(f"it is longer than {MAX_CHARACTERS:,} characters")
 
 

@@ -55,6 +55,8 @@ def environment(scratch: str) -> dict[str, str]:
     """All of the environment that a step needs."""
     single = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
     fixed = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LC_ALL": "C", "TZ": "UTC"}
+    # Python refuses `str(n)` beyond 4,300 digits to save time, but a step has its own time limit.
+    fixed["PYTHONINTMAXSTRDIGITS"] = "0"
     return fixed | dict.fromkeys(single, "1") | {"HOME": scratch, "TMPDIR": scratch}
 
 

@@ -1,13 +1,15 @@
 """Labelled pairs of gold and prediction. Both files are model-written and model-labelled."""
 
 import json
+import math
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
 from stepmine.grading import gold_fault
-from stepmine.grading.judge import judge
+from stepmine.grading.judge import agree, judge
 from stepmine.grading.readings import MAX_CHARACTERS
 
 HERE = Path(__file__).parent
@@ -79,3 +81,33 @@ def test_the_examples_in_the_manual():
     rows = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \| (\w+) \|$", manual, re.MULTILINE)
     assert len(rows) > 30
     assert [(gold, predicted, judge(gold, predicted)) for gold, predicted, _ in rows] == rows
+
+
+@pytest.mark.parametrize(
+    "huge",
+    ["7" * 5000, "⑳" * 3000, "⑳" * 3000 + "_9", "1e" + "⑳" * 3000, "0.(" + "⑳" * 3000 + ")"],
+    ids=["digits", "folded", "numeral", "exponent", "repeating"],
+)
+def test_more_digits_than_python_converts_get_no_label(huge):
+    assert judge("5", huge) == agree("5", huge) == "undecided"
+    assert judge(huge, "5") == "bad_gold"
+    assert "longer than" in gold_fault(huge)
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "verdict"),
+    [
+        ("1000!", str(math.factorial(1000)), "correct"),
+        ("1000!", str(math.factorial(1000) + 1), "wrong"),
+        ("2000!", str(Decimal(math.factorial(2000))), "undecided"),
+        ("2000!", "3.31627509245063e+5735", "correct"),
+        ("2000!", "3.31627509245063e+5734", "wrong"),
+        ("2000!", "3.31627509255063e+5735", "wrong"),
+        ("10000!", "2.84625968091705e+35659", "correct"),
+        ("20000!", "1.81920632023035e+77337", "undecided"),
+        ("20000!", "1.81920632023035e+77338", "wrong"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_huge_answer_is_wrong_only_if_it_differs(gold, predicted, verdict):
+    assert judge(gold, predicted) == verdict

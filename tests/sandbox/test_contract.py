@@ -185,3 +185,37 @@ async def test_the_same_libraries_are_there_on_every_back_end(sandbox):
 
 async def test_a_long_program_is_run(sandbox):
     assert await printed(sandbox, f"x = '{'a' * 500_000}'", "print(len(x))") == "500000\n"
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("from math import factorial; print(len(str(factorial(2000))))", "5736\n"),
+        ("print(10**5000)", "1" + "0" * 5000 + "\n"),
+        ("print(int('7' * 5000) % 9)", "8\n"),
+        (f"print({'7' * 5000} % 9)", "8\n"),
+        ("from fractions import Fraction; print(len(f'{Fraction(1, 10**5000)}'))", "5003\n"),
+        ("import sympy; print(len(str(sympy.factorial(2000))))", "5736\n"),
+    ],
+    ids=["str", "print", "int", "literal", "fraction", "sympy"],
+)
+async def test_an_integer_may_have_any_number_of_digits(sandbox, first, source, expected):
+    assert await printed(sandbox, first, source) == expected
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("print(10**9000)", Status.TOO_MUCH_OUTPUT),
+        ("x = str(1 << 10**8)", Status.TIMEOUT),
+        ("x = int('7' * 10**7)", Status.TIMEOUT),
+        ("raise ValueError(1 << 10**8)", Status.TIMEOUT),
+        (f"x = {'7' * 5_000_000}", Status.TIMEOUT),
+    ],
+    ids=["print", "str", "int", "error", "literal"],
+)
+async def test_the_limits_hold_for_huge_integers(sandbox, first, source, status):
+    assert (await sandbox.run([first, source])).status is status
+    assert await printed(sandbox, first, "print(6 * 7)") == "42\n"

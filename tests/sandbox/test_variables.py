@@ -16,6 +16,7 @@ DISTINCT = {
     PLAIN: [
         *("1", "1.0", "True", "Fraction(1)", "decimal.Decimal(1)", "decimal.Decimal('1.0')"),
         *("1 + 0j", "'1'", "b'1'", "0.0", "-0.0", "0.1 + 0.2", "0.3", "None", "10**5000"),
+        *("10**5000 + 1", "Fraction(1, 10**5000)", "decimal.Decimal(10**5000)"),
         *("[1]", "(1,)", "{1}", "frozenset({1})", "[1.0]", "[[1]]", "['a', 'b']", "[\"a','b\"]"),
         *("{1: 2, 3: 4}", "{3: 4, 1: 2}", "{0, 8}", "set([8, 0, 16])", "range(0)", "range(1, 1)"),
         *("[[]] * 2", "[[], []]", "collections.Counter({1: 2, 3: 4})", "collections.deque([1])"),
@@ -83,6 +84,7 @@ async def test_digests_do_not_depend_on_the_route_or_the_server(sandbox):
         "v = float('nan')",
         "v = list(range(10**5))",
         "v = 'x' * 10**7",
+        "v = 1 << 10**8",
         "v = []\nfor _ in range(100): v = (v, v)",
         "v = {None, 1}",
         "v = [1]; w = v",
@@ -108,6 +110,7 @@ async def test_a_value_in_doubt_has_no_digest(sandbox, step):
         (PLAIN, "decimal.getcontext().prec = 50"),
         ("import mpmath", "mpmath.mp.dps = 50"),
         (NUMPY, "np.random.seed(1)"),
+        ("import sys", "sys.set_int_max_str_digits(5000)"),
     ],
 )
 async def test_state_that_no_variable_holds_changes_the_digests(sandbox, setup, change):

@@ -70,6 +70,7 @@ def _library_state() -> dict[str, object]:
     state: dict[str, object] = {
         "random": sys.modules["random"].getrandbits(64),
         "decimal": (context.prec, context.rounding, context.Emin, context.Emax),
+        "digits": sys.get_int_max_str_digits(),
     }
     if mpmath := sys.modules.get("mpmath"):
         state["mpmath"] = mpmath.mp.prec
