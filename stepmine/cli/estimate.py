@@ -72,6 +72,8 @@ def _show(result: "Estimate") -> None:
         },
     )
     notes = [f"The pilot's rows are stored as the run {result.run}; no training recipe takes them."]
+    drops = terminal.drops(result.steps, result.dropped_steps, result.drop_cause)
+    notes.append(f"Dropped steps in the pilot: {drops}.")
     if result.failed:
         notes.append(f"{result.failed:,} of the pilot's problems failed, and are left out.")
     if not result.was_saturated:
@@ -79,4 +81,4 @@ def _show(result: "Estimate") -> None:
             "The pilot was too small to fill every worker, so a whole round should run faster. "
             "For a better time, make --sample a few times run.concurrency for each worker."
         )
-    terminal.out.print("\n" + "\n".join(notes))
+    terminal.out.print(terminal.plain("\n" + "\n".join(notes)))

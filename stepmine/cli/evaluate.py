@@ -66,6 +66,9 @@ def _show(evaluation: "Evaluation") -> None:
         else "",
         "Problems": f"{evaluation.done:,}",
         "Failed": f"{evaluation.failed:,}, left out" if evaluation.failed else "",
+        "Dropped steps": terminal.drops(
+            evaluation.steps, evaluation.dropped_steps, evaluation.drop_cause
+        ),
         "Tokens": f"{own.generated_tokens:,.0f} generated for each problem" if own else "",
         "Retrievals": f"{evaluation.retrievals:,}" if evaluation.retrievals else "",
         "This run": this_run(evaluation.this_call, evaluation.seconds),

@@ -41,7 +41,7 @@ def command(
             on_progress=on_progress,
         )
     show(summary, workspace)
-    if summary.this_call.failed:
+    if summary.this_call.unfinished(summary.done):
         raise typer.Exit(1)
 
 
@@ -72,9 +72,10 @@ def show(summary: "Summary", workspace: str) -> None:
     call = summary.this_call
     facts = {
         "Solved": terminal.share(summary.solved, summary.done),
-        "Failed": f"{summary.failed:,}" if summary.failed else "",
+        "Failed": terminal.failures(summary.failed, summary.unusable),
         "Trajectories": f"{summary.trajectories:,}",
         "Pairs": f"{summary.pairs:,}",
+        "Dropped steps": terminal.drops(summary.steps, summary.dropped_steps, summary.drop_cause),
         "Tokens": f"{summary.generated_tokens:,} generated, {summary.prompt_tokens:,} in prompts",
         "This run": this_run(call, summary.seconds),
     }
@@ -94,6 +95,8 @@ def show(summary: "Summary", workspace: str) -> None:
             f"export sft{where} --set label_sources=gold,consensus --format trl --out sft-data",
         ]
     show_next(steps, workspace, has_failures=bool(summary.failed))
+    if call.failed and not call.unfinished(summary.done):
+        terminal.out.print("They have failed before, so the round counts as finished without them.")
 
 
 def this_run(call: "Progress", seconds: float) -> str:

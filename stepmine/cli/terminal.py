@@ -32,6 +32,16 @@ def share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
 
 
+def failures(failed: int, unusable: int) -> str:
+    cause = f", {unusable:,} of them with nothing usable written" if unusable else ""
+    return f"{failed:,}{cause}" if failed else ""
+
+
+def drops(steps: int, dropped: int, cause: str | None) -> str:
+    """The share of steps that were dropped, and the main cause."""
+    return share(dropped, steps) + (f", most often for {cause}" if cause else "") if steps else ""
+
+
 def percent(value: float, low: float, high: float) -> str:
     """A share with its interval."""
     return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"

@@ -101,6 +101,14 @@ class Backlog:
         if not self.problems:
             raise UsageError(_why_empty(self._scope))
 
+    def questions(self, most: int) -> list[str]:
+        """A random sample of the run's questions, whether they are done or not."""
+        query = (
+            "SELECT question FROM problems SEMI JOIN scope USING (problem_id) ORDER BY problem_id"
+        )
+        with named_errors():
+            return [text for (text,) in self._connection.sql(query).limit(most).fetchall()]
+
     def shards(self) -> Iterator[pa.RecordBatch]:
         """The pending problems. Those that failed before come last, and hold up no others."""
         with named_errors():

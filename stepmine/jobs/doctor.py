@@ -2,31 +2,35 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import fsspec
 
+from stepmine.curation.backlog import Backlog
 from stepmine.grading import open_grader
 from stepmine.jobs.generate import round_aim
 from stepmine.jobs.job_file import JobSource, Overrides, load_job
-from stepmine.jobs.orders import focused
+from stepmine.jobs.orders import focused, with_prompts
 from stepmine.jobs.own_models import S, locate, needs_folder
-from stepmine.jobs.preflight import policy_template, wait_for
+from stepmine.jobs.preflight import wait_for
 from stepmine.jobs.retrieval import check_retrieval, fitting_prober
+from stepmine.jobs.trial import TRIES, first_step
 from stepmine.models import check_policy, check_reward
+from stepmine.pipelines.order import WorkOrder
 from stepmine.problems.sources import find_sources
 from stepmine.sandbox import open_sandbox, proofs
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
 from stepmine.schemas.job import EvaluateSpec, Job, SandboxSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.schemas.model_specs import PolicySpec, RewardSpec
+from stepmine.schemas.model_specs import PolicySpec, RewardSpec, public_url
 from stepmine.schemas.purposes import Purpose
 from stepmine.schemas.records import Verdict
 from stepmine.store.workspace import MARKER, Workspace, unique_name
 
 _TIMEOUT_SECONDS = 1.0
 """In place of the job's limit, which the proof of the time limit would have to sit out."""
+_QUESTION = "What is 17 plus 25?"
 _GRADED = (
     (r"\frac{1}{2}", "0.5", Verdict.CORRECT),
     (r"2\sqrt{2}", "sqrt(8)", Verdict.CORRECT),
@@ -70,13 +74,13 @@ def doctor(
         record.passed("grader", wait_for(_check_grader()))
     if job is not None:
         with record.failures("policy"):
-            record.passed("policy", _check_policy(_located(spec.policy, spec.round, workspace)))
+            record.passed("policy", _check_policy(spec, spec.policy, workspace))
     if spec.reward:
         with record.failures("reward"):
             record.passed("reward", _check_reward(_located(spec.reward, spec.round, workspace)))
     if checker := spec.discriminator:
         with record.failures("discriminator"):
-            record.passed("discriminator", _check_policy(_located(checker, spec.round, workspace)))
+            record.passed("discriminator", _check_policy(spec, checker, workspace))
     if spec.retrieval.mode != "never":
         with record.failures("retrieval"):
             record.passed("retrieval", _check_retrieval(spec, workspace))
@@ -127,11 +131,29 @@ async def _check_grader() -> str:
     return "it tells right answers from wrong ones"
 
 
-def _check_policy(spec: PolicySpec) -> str:
+def _check_policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
+    spec = _located(spec, job.round, workspace)
     found = wait_for(check_policy(spec))
-    policy_template(spec)
+    is_prose = spec.section != "policy" or "mutual" in (job.search.strategy, job.evaluate.method)
+    style = "prose" if is_prose else job.evaluate.style
+    job = job.model_copy(update={"policy": spec, "evaluate": EvaluateSpec(style=style)})
+    order = with_prompts(WorkOrder("", "", "", job, ""))
     revision = f" at {found.revision[:12]}" if found.revision else ""
-    return f"the {spec.backend} back end finds {found.model}{revision}"
+    lines = [f"the {spec.backend} back end finds {found.model}{revision}"]
+    for url in spec.url if spec.backend == "server" else ():
+        step = wait_for(first_step(order, spec, url, _questions(job, workspace)))
+        lines.append(f"{public_url(url)} writes a step: {step.text[:120]!r}")
+    return "\n".join(lines)
+
+
+def _questions(job: Job, workspace: Location) -> list[str]:
+    """Some of the workspace's problems, or else one of our own."""
+    with (
+        suppress(StepmineError),
+        closing(Backlog(Workspace.open(workspace), job.run, ())) as backlog,
+    ):
+        return backlog.questions(TRIES) or [_QUESTION]
+    return [_QUESTION]
 
 
 def _check_reward(spec: RewardSpec) -> str:

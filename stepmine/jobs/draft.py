@@ -9,7 +9,7 @@ from stepmine.jobs.job_file import JobSource, Overrides
 from stepmine.jobs.orders import focused
 from stepmine.jobs.query import connect
 from stepmine.jobs.runs import advance, run_attempts
-from stepmine.jobs.settings import settings_digest
+from stepmine.jobs.settings import default_name
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.purposes import Purpose
 from stepmine.store.tally import tally
@@ -48,7 +48,7 @@ def draft(
     """
     started = time.monotonic()
     spec, store = prepare(job, workspace, problems, overrides)
-    run = f"drafts-{settings_digest(store, focused(spec, Purpose.DRAFTS), Purpose.DRAFTS)}"
+    run = default_name(store, focused(spec, Purpose.DRAFTS), Purpose.DRAFTS, "drafts-")
     result = advance(store, spec, run, beam_options, reporting(on_progress), purpose=Purpose.DRAFTS)
     result.raise_if_stopped()
     counts = tally(store, run_attempts(store, spec.round, run))

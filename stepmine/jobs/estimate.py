@@ -17,6 +17,7 @@ from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_rows
 from stepmine.store.launches import Beat, total
+from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
 
 _SHARE, _FEWEST, _MOST = 0.02, 64, 4096
@@ -57,6 +58,10 @@ class Estimate:
     solved: Interval
     trajectories: Interval
     pairs: Interval
+    steps: int = 0
+    """The pilot's own, as in a round's summary."""
+    dropped_steps: int = 0
+    drop_cause: str | None = None
 
 
 def estimate(
@@ -105,7 +110,8 @@ def estimate(
     seconds = Interval(tokens.value / best, tokens.low / best, tokens.high / overall)
     gpus = gpus or max(1, len(spec.policy.url))
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
-    per_commit, in_rows = _sizes(store, run_attempts(store, spec.round, run))
+    attempts = run_attempts(store, spec.round, run)
+    (per_commit, in_rows), counts = _sizes(store, attempts), tally(store, attempts)
     workers = len(readings[-1])
     # A cluster's worker takes two shards at once. If that used them all, others may have had none.
     had_enough = not beam_options or math.ceil(size / spec.run.shard_size) > 2 * workers
@@ -125,6 +131,9 @@ def estimate(
         solved=project_count(sum(map(bool, rows["correct"])), done, population),
         trajectories=project("trajectories"),
         pairs=project("pairs"),
+        steps=counts.steps,
+        dropped_steps=counts.dropped_steps,
+        drop_cause=counts.drop_cause,
     )
 
 

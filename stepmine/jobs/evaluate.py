@@ -16,7 +16,7 @@ from stepmine.jobs.manifest import stored_selection
 from stepmine.jobs.orders import focused
 from stepmine.jobs.projection import Interval
 from stepmine.jobs.runs import Advance, Watch, advance, run_attempts
-from stepmine.jobs.settings import settings_digest
+from stepmine.jobs.settings import default_name
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
@@ -65,6 +65,10 @@ class Evaluation:
     retrievals: int
     seconds: float
     this_call: Progress
+    steps: int = 0
+    """Sampled, as in a round's summary."""
+    dropped_steps: int = 0
+    drop_cause: str | None = None
 
 
 def evaluate(
@@ -81,12 +85,23 @@ def evaluate(
     `problems` is imported first, as evaluation problems. The same settings resume the same run;
     others start a new one. It stops and raises as `generate` does.
     """
-    started = time.monotonic()
     spec = load_job(job, overrides)
     if problems:
         import_problems(problems, workspace=workspace, role=spec.evaluate.role)
     store = Workspace.open(workspace)
-    run, result = advance_evaluation(store, spec, beam_options, reporting(on_progress))
+    return run_evaluation(store, spec, beam_options, reporting(on_progress))
+
+
+def run_evaluation(
+    store: Workspace,
+    spec: Job,
+    beam_options: Sequence[str],
+    watch: Watch,
+    *,
+    isolated: bool = False,
+) -> Evaluation:
+    started = time.monotonic()
+    run, result = _advance(store, spec, beam_options, watch, isolated=isolated)
     result.raise_if_stopped()
     counts = tally(store, run_attempts(store, spec.round, run))
     with open_catalog(store, spec.round) as connection, query_errors():
@@ -105,10 +120,13 @@ def evaluate(
         retrievals=retrievals,
         seconds=time.monotonic() - started,
         this_call=progress_of(result.pending, result.beats),
+        steps=counts.steps,
+        dropped_steps=counts.dropped_steps,
+        drop_cause=counts.drop_cause,
     )
 
 
-def advance_evaluation(
+def _advance(
     store: Workspace, job: Job, beam_options: Sequence[str], watch: Watch, *, isolated: bool = False
 ) -> tuple[str, Advance]:
     """Take an evaluation as far as it will go. Returns its run's name too."""
@@ -121,8 +139,9 @@ def advance_evaluation(
         if job.evaluate.method == "mutual" and job.discriminator is None:
             log.warning("With no discriminator.model, `audited_golds` will not read this run.")
     job = focused(job, Purpose.EVALUATION)
-    digest = settings_digest(store, job, Purpose.EVALUATION)
-    run = _run_name(job.evaluate.name or f"{job.evaluate.method}-{digest}")
+    prefix = _run_name(f"{job.evaluate.method}-")
+    name = job.evaluate.name
+    run = _run_name(name) if name else default_name(store, job, Purpose.EVALUATION, prefix)
     return run, advance(
         store,
         job,

@@ -16,6 +16,8 @@ from stepmine.store.manifests import consensus_run, round_run
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace
 
+_MOST_HOPELESS = 0.25
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -29,6 +31,16 @@ class Progress:
     prompt_tokens: int
     cached_tokens: int
     generated_tokens: int
+    hopeless: int = 0
+    """Those of the failed problems that had failed before, and again got nothing usable."""
+
+    def unfinished(self, done: int) -> int:
+        """How many failed that a retry may mend, in a run with `done` problems done in all.
+
+        Hopeless ones do not count while they are few, so that they cannot hold up a round for ever.
+        """
+        is_few = self.hopeless <= _MOST_HOPELESS * (done + self.hopeless)
+        return self.failed - self.hopeless * is_few
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,5 +114,13 @@ def reporting(on_progress: Callable[[Progress], None] | None) -> Watch:
 
 
 def progress_of(problems: int, beats: Sequence[Beat]) -> Progress:
-    names = ("done", "failed", "solved", "prompt_tokens", "cached_tokens", "generated_tokens")
+    names = (
+        "done",
+        "failed",
+        "solved",
+        "prompt_tokens",
+        "cached_tokens",
+        "generated_tokens",
+        "hopeless",
+    )
     return Progress(problems, **{name: int(total(beats, name)) for name in names})

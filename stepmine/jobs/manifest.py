@@ -8,7 +8,8 @@ from typing import Any
 
 from stepmine import __version__
 from stepmine.grading import GRADER_VERSION
-from stepmine.jobs.settings import data_settings, fingerprints, recorded_job
+from stepmine.jobs.identity import changed, identity
+from stepmine.jobs.settings import fingerprints, recorded_job
 from stepmine.models.hub import fingerprint
 from stepmine.pipelines.order import WorkOrder
 from stepmine.schemas.columns import FORMAT_VERSION
@@ -43,7 +44,7 @@ def particulars(order: WorkOrder, revision: str | None = None) -> dict[str, Any]
         "model_revision": revision,
         "prompt": order.template or order.prose or None,
         "reward_calibration": asdict(order.calibration) if order.calibration else None,
-        "weights": None if order.purpose is Purpose.DATA else fingerprints(order.job),
+        "weights": fingerprints(order.job),
         "index": order.index,
         "tap": asdict(order.tap) if order.tap else None,
         "prober": fingerprint(spec.prober) if spec.mode == "probe" and spec.prober else None,
@@ -82,12 +83,19 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
         return
     stored = read_manifest(workspace, round, run)
     before, now = _settings(stored), _settings(manifest)
-    changed = [key for key in now if key in before and before[key] != now[key]]
-    if changed:
+    # How an engine is set up says nothing of another kind of engine.
+    moved = tuple(
+        f"{name}.{key}"
+        for name, spec in manifest["job"].items()
+        if isinstance(spec, dict)
+        and (stored["job"].get(name) or {}).get("backend") != spec.get("backend")
+        for key in ("dtype", "engine_args")
+    )
+    if keys := [key for key in changed(before, now) if key not in moved]:
         lines = "".join(
             f"\n  {key}: "
             + ("its text differs" if key == "prompt" else f"{before[key]}, now {now[key]}")
-            for key in changed
+            for key in keys
         )
         what, other = run, "start another run, with another seed or --name"
         if holds_data(round, run):
@@ -112,7 +120,13 @@ def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
     known |= {"corpus": manifest.get("index"), "prober's weights": manifest.get("prober")}
     calibration = manifest.get("reward_calibration") or {}
     return (
-        data_settings(manifest["job"])
+        {
+            "discriminator.model": None,
+            "reward.model": None,
+            "search.trees": 1,
+            "retrieval.mode": "never",
+        }
+        | identity(Job, manifest["job"], resuming=True)
         | {key: value for key, value in known.items() if value}
         | {f"reward calibration, {key}": value for key, value in calibration.items()}
     )

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from stepmine.curation.backlog import TRAINING, Backlog, Scope
 from stepmine.jobs import manifest
 from stepmine.jobs.orders import check_models, first_order, focused, with_prompts
+from stepmine.jobs.preflight import wait_for
+from stepmine.jobs.trial import TRIES, without_unusable_endpoints
 from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.job import Job
 from stepmine.schemas.purposes import Purpose
-from stepmine.store.attempts import Attempt
+from stepmine.store.attempts import Attempt, read_rows
 from stepmine.store.integrity import sound_attempts
 from stepmine.store.launches import Beat, Launch
 from stepmine.store.recovery import restore_records
@@ -35,7 +37,8 @@ class Advance:
     def raise_if_stopped(self) -> None:
         if self.stopped:
             raise StepmineError(
-                f"{self.stopped}\nCommitted trees are kept. Run the same command again to resume."
+                f"{self.stopped}\nCommitted trees are kept. Run the same command again to resume. "
+                "While no problem is done, its settings may change."
             )
 
 
@@ -77,6 +80,7 @@ def advance(
         revision = check_models(order)
         order = with_prompts(order)
         described |= manifest.particulars(order, revision)
+        has_results = any(attempt.totals["trajectories"] for attempt in attempts)
         is_unused = not has_peers and all(attempt.status != "done" for attempt in attempts)
 
         from stepmine.pipelines.driver import check_runner, drive
@@ -85,6 +89,7 @@ def advance(
         launch = Launch.create(workspace, job.round, run, backlog.problems)
         try:
             manifest.claim(workspace, described, is_unused=is_unused)
+            order = wait_for(without_unusable_endpoints(order, backlog.questions(TRIES)))
             shards = launch.write_plan(backlog.shards())
             backlog.close()
             beats: list[Beat] = []
@@ -93,13 +98,23 @@ def advance(
                 beats[:] = latest
                 watch(backlog.pending, latest)
 
-            order = replace(order, launch_name=launch.name, isolated=isolated)
+            order = replace(
+                order, launch_name=launch.name, isolated=isolated, has_results=has_results
+            )
             stopped = drive(order, launch, shards, beam_options, remember)
         finally:
             launch.delete()
     if stopped is None:
         sweep(workspace, job.round)
+        stopped = _nothing_usable(workspace, run_attempts(workspace, job.round, run))
     return Advance(backlog.pending, beats, stopped)
+
+
+def _nothing_usable(workspace: Workspace, attempts: Sequence[Attempt]) -> str | None:
+    """The error of a run that is too small to have been stopped, and has nothing else to show."""
+    if attempts and all(len(each.problems) == each.totals.get("unusable") for each in attempts):
+        return str(read_rows(workspace, attempts[0], "outcomes")["error"][0].as_py())
+    return None
 
 
 def _clear_dead_launches(workspace: Workspace, round: int, run: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stepmine.curation.staging import sha256
+from stepmine.jobs.identity import changed, digest, identity
 from stepmine.jobs.own_models import located
 from stepmine.jobs.retrieval import prober_folder
 from stepmine.models.hub import fingerprint
@@ -14,6 +15,7 @@ from stepmine.retrieval.index import corpus_digest
 from stepmine.schemas.job import Job
 from stepmine.schemas.model_specs import ModelSpec
 from stepmine.schemas.purposes import Purpose
+from stepmine.store.manifests import manifest_path
 from stepmine.store.workspace import Workspace
 
 _DATA_KEYS = (
@@ -67,16 +69,27 @@ def data_settings(job: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in flat.items() if k in _DATA_KEYS or k.startswith(_DATA_SECTIONS)}
 
 
-def settings_digest(workspace: Workspace, job: Job, purpose: Purpose) -> str:
-    """For a run's name. It changes with whatever might change the results.
+def default_name(workspace: Workspace, job: Job, purpose: Purpose, prefix: str) -> str:
+    """A run's name, which changes with whatever might change its results.
 
     That includes a server's address, since another server may give the same name to other weights.
     """
+    own = identity(Job, recorded_job(job, purpose), resuming=False)
+    facts = _facts(workspace, job, purpose)
+    earlier = prefix + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:6]
+    path = manifest_path(job.round, earlier)
+    stored = workspace.read_json([path]).get(path)
+    if stored and not changed(identity(Job, stored["job"], resuming=False), own):
+        return earlier
+    return prefix + digest(own | {"files": facts[2:]})[:6]
+
+
+def _facts(workspace: Workspace, job: Job, purpose: Purpose) -> list[Any]:
     keys = {"url", "revision", "prompt", "chat_template", "scale", "bias", "objective"}
     retrieval, in_words = job.retrieval, job.evaluate.style == "prose"
     prober = retrieval.mode == "probe" and retrieval.prober
     prompts = list(dict(job.prose).values()) if in_words else [job.policy.prompt_file]
-    facts = [
+    return [
         data_settings(recorded_job(job, purpose)),
         [spec.model_dump(mode="json", include=keys) for spec in _models(job)],
         fingerprints(located(workspace, job)),
@@ -86,7 +99,6 @@ def settings_digest(workspace: Workspace, job: Job, purpose: Purpose) -> str:
         retrieval.mode != "never" and corpus_digest(retrieval),
         prober and fingerprint(prober_folder(workspace, prober)),
     ]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:6]
 
 
 def fingerprints(job: Job) -> dict[str, str | None]:

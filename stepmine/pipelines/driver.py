@@ -57,7 +57,7 @@ def drive(
     except StepmineError as error:
         return str(error.args[0]).partition(" [while running")[0]
     except Exception as error:  # Each runner has its own: a scheduler out of reach, a lost worker.
-        log.debug("The pipeline failed.", exc_info=error)
+        log.error("The pipeline failed.", exc_info=error)
         return f"The Beam pipeline failed with {type(error).__name__}: {error}"
     watch(list(launch.beats().values()))
     return launch.stop_reason()

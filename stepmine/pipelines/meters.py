@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +18,9 @@ T = TypeVar("T")
 class MeteredTools:
     """One tree's models, sandbox and grader. Calls that overlap count as one wait."""
 
-    def __init__(self, tools: Tools, counts: defaultdict[str, float]) -> None:
+    def __init__(self, tools: Tools, counts: defaultdict[str, float], name: str) -> None:
+        """`name` stands for the endpoint of a model in this process."""
+        self._name = name
         self._tools = tools
         self._counts = counts
         self._waiting: Counter[str] = Counter()
@@ -30,7 +33,7 @@ class MeteredTools:
             self._counts["prompt_tokens"] += completion.prompt_tokens
             self._counts["cached_tokens"] += completion.cached_tokens
             self._counts["generated_tokens"] += completion.generated_tokens
-        return completions
+        return [c if c.endpoint else replace(c, endpoint=self._name) for c in completions]
 
     async def hidden_states(self, prompt: str, draft: str) -> np.ndarray:
         assert isinstance(self._tools.policy, Introspective)

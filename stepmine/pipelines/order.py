@@ -33,6 +33,8 @@ class WorkOrder:
     """The name of the index to retrieve from."""
     tap: Tap | None = None
     """Set if the run reads the policy's hidden states."""
+    has_results: bool = False
+    """Whether an earlier launch of the run reached answers, which shows its settings to work."""
 
     def open_launch(self) -> Launch:
         return Launch(Workspace.open(self.workspace_uri), self.launch_name)

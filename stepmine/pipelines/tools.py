@@ -11,7 +11,7 @@ from stepmine.models.prober import Prober
 from stepmine.pipelines.order import WorkOrder
 from stepmine.retrieval.index import Index, open_index
 from stepmine.sandbox import open_sandbox
-from stepmine.schemas.protocols import Grader, Policy, RewardModel, Sandbox
+from stepmine.schemas.protocols import Grader, Policy, Replicated, RewardModel, Sandbox
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace
 
@@ -27,6 +27,11 @@ class Tools:
     """The run whose solutions are to be scored anew."""
     index: Index | None = None
     prober: Prober | None = None
+
+    def exclude(self, endpoint: str) -> bool:
+        """Send an endpoint no more requests. False if no other could take them."""
+        models: list[object] = [self.policy, self.discriminator]
+        return sum(m.exclude(endpoint) for m in models if isinstance(m, Replicated)) > 0
 
 
 @asynccontextmanager

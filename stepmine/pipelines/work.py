@@ -39,10 +39,10 @@ class Work:
         self._problem = problem
         self._order = order
         self._tools = tools
-        self._metered = metered = MeteredTools(tools, counts)
+        self._metered = metered = MeteredTools(tools, counts, order.job.policy.model)
         discriminator = None
         if spec := order.job.discriminator:
-            model = MeteredTools(replace(tools, policy=tools.discriminator), counts)
+            model = MeteredTools(replace(tools, policy=tools.discriminator), counts, spec.model)
             discriminator = Discriminator(model, spec, order.check_prose)
         self._thinker = Thinker(
             job=order.job,

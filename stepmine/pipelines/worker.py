@@ -4,11 +4,11 @@ Beam calls it from any number of threads. Its tools outlive bundles, so a model 
 """
 
 import asyncio
-import logging
 import secrets
 import socket
 import threading
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -21,8 +21,6 @@ from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.outbox import Outbox
 from stepmine.pipelines.tools import open_tools
 from stepmine.schemas.errors import StepmineError, StorageError
-
-log = logging.getLogger(__name__)
 
 
 class _Bundle(threading.local):
@@ -65,9 +63,8 @@ class Worker:
         """Return once all that this thread admitted is committed, or the launch has stopped."""
         trees, shards, self._bundle.shards = self._bundle.trees, self._bundle.shards, []
 
-        async def drain(_: Miner) -> None:
-            if trees:
-                await asyncio.wait(trees)
+        async def drain(miner: Miner) -> None:
+            await miner.drain(trees)
             await self._outbox.flush()
             await self._beat()
             for shard in shards:
@@ -166,8 +163,8 @@ class Worker:
     def _report(self, error: BaseException) -> None:
         """Stop the whole launch. Raising into Beam would only make it try the shard again."""
         if not isinstance(error, StepmineError):
-            log.error("The worker on %s failed.", socket.gethostname(), exc_info=error)
-            error = StepmineError(f"A worker failed with {type(error).__name__}: {error}")
+            trace = "".join(traceback.format_exception(error)).rstrip()
+            error = StepmineError(f"The worker on {socket.gethostname()} failed.\n{trace}")
         try:
             self._launch.stop(str(error))
         except StorageError:

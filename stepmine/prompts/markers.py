@@ -24,6 +24,8 @@ MARKERS = (
 
 STOPS = (END_OF_STEP, END_OF_CODE, END_OF_ANSWER, OUTPUT)
 """Where sampling stops. OUTPUT is here because only the sandbox may write an output."""
+FALLBACK_STOPS = (END_OF_STEP, END_OF_ANSWER, OUTPUT)
+"""Without END_OF_CODE, which then shows in the text. OUTPUT follows it at once."""
 
 
 def has_marker(text: str) -> bool:

@@ -13,7 +13,6 @@ OPENING = markers.CODE + "\n"
 """How every solution starts. It is written for the model, which need not spend tokens on it."""
 
 _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
-_PRINTS = re.compile(r"^[^#\n]*\bprint\s*\(", re.MULTILINE)
 _MARKER_LINE = re.compile(f"^(?:{markers.CODE}|{markers.END_OF_STEP})\n", re.MULTILINE)
 
 
@@ -23,6 +22,7 @@ class Step:
     text: str
     """In standard form if the status is OK, else as the model wrote it."""
     status: Status = Status.OK
+    error: str | None = None
 
 
 def parse_step(completion: Completion, after: Action) -> Step:
@@ -40,15 +40,20 @@ def parse_step(completion: Completion, after: Action) -> Step:
 
     code = _LEADING_BLANK_LINES.sub("", body).rstrip()
     stop = completion.stop
-    if stop is None and completion.finish is Finish.STOP:
-        stop = markers.END_OF_CODE if _PRINTS.search(code) else markers.END_OF_STEP
+    if stop is None and completion.finish is Finish.STOP:  # One of the fallback stops.
+        stop = markers.END_OF_STEP if code else markers.END_OF_CODE
     if not markers.has_marker(code):
         lines = opening + (code + "\n" if code else "")
         if stop == markers.END_OF_STEP and code:
             return Step(Action.STEP, f"{lines}{markers.END_OF_STEP}\n")
         if stop in (markers.END_OF_CODE, markers.OUTPUT) and (code or not opening):
             return Step(Action.RUN, f"{lines}{markers.END_OF_CODE}\n")
-    return _dropped(Action.STEP, completion)
+    if not code:
+        return _dropped(Action.STEP, completion, "It is empty.")
+    if markers.has_marker(code) or stop:
+        return _dropped(Action.STEP, completion, "It has a marker in the wrong place.")
+    ends = f"{markers.END_OF_STEP} or {markers.END_OF_CODE}"
+    return _dropped(Action.STEP, completion, f"It does not end in {ends}.")
 
 
 def _parse_answer(completion: Completion, body: str) -> Step:
@@ -60,12 +65,22 @@ def _parse_answer(completion: Completion, body: str) -> Step:
         and not markers.has_marker(words)
     ):
         return Step(Action.ANSWER, f"{markers.ANSWER}{words}{markers.END_OF_ANSWER}")
-    return _dropped(Action.ANSWER, completion)
+    form = f"{markers.ANSWER}...{markers.END_OF_ANSWER}"
+    return _dropped(Action.ANSWER, completion, f"What follows the output is not {form}.")
 
 
-def _dropped(action: Action, completion: Completion) -> Step:
-    status = Status.TRUNCATED if completion.finish is Finish.LENGTH else Status.MALFORMED
-    return Step(action, completion.text + (completion.stop or ""), status)
+def _dropped(action: Action, completion: Completion, error: str) -> Step:
+    text = completion.text + (completion.stop or "")
+    if completion.finish is Finish.LENGTH:
+        return Step(action, text, Status.TRUNCATED, truncation(completion))
+    return Step(action, text, Status.MALFORMED, error)
+
+
+def truncation(completion: Completion) -> str:
+    """The error of a step that a limit cut off."""
+    if completion.text:
+        return "It reached max_step_tokens, or the end of the model's context."
+    return "The model's context has no room for it."
 
 
 def with_output(text: str, output: str) -> str:

@@ -9,7 +9,7 @@ from pydantic import (
 )
 
 from stepmine.schemas.model_specs import DiscriminatorSpec, PolicySpec, RewardSpec
-from stepmine.schemas.spec import Count, Seconds, Spec, listed, not_boolean
+from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed, not_boolean
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 
 
@@ -37,9 +37,9 @@ class EvaluateSpec(Spec):
     """Test-time search, which never sees a gold."""
 
     method: Method = "greedy"
-    name: RunName | None = None
+    name: Operational[RunName | None] = None
     role: Literal["eval", "train"] = "eval"
-    recipe: str | None = None
+    recipe: Resumable[str | None] = None
     seeds: int = Field(default=1, ge=1, le=64)
     samples: int = Field(default=16, ge=1, le=4096)
     samples_from: RunName | None = None
@@ -111,7 +111,9 @@ class RetrievalSpec(Spec):
     """Passages for the prompt, from files or from earlier rounds."""
 
     mode: Literal["never", "always", "probe"] = "never"
-    corpus: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(default=(), repr=False)
+    corpus: Operational[Annotated[tuple[str, ...], BeforeValidator(listed)]] = Field(
+        default=(), repr=False
+    )
     rounds: tuple[Count, ...] = ()
     passage_words: int = Field(default=200, ge=10, le=100_000)
     passages: int = Field(default=3, ge=1, le=64)
@@ -130,25 +132,25 @@ class RetrievalSpec(Spec):
 
 
 class SandboxSpec(Spec):
-    backend: Literal["docker", "process"] = "process"
+    backend: Operational[Literal["docker", "process"]] = "process"
     timeout_seconds: Seconds = 10
     memory_mb: int = Field(default=1024, ge=64, le=1 << 20)
     max_output_bytes: int = Field(default=8192, ge=1, le=1 << 24)
-    workers: Count | None = None
-    image: str | None = None
-    base_image: str = "python:3.11-slim"
-    runtime: str | None = None
+    workers: Operational[Count | None] = None
+    image: Operational[str | None] = None
+    base_image: Operational[str] = "python:3.11-slim"
+    runtime: Operational[str | None] = None
 
 
 class RunSpec(Spec):
-    shard_size: Count = 256
-    concurrency: Count = 256
-    commit_seconds: Seconds = 300
-    processes: Count = 1
-    problem_sets: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
-    limit: Count | None = None
-    task: int = Field(default=0, ge=0)
-    tasks: Count = 1
+    shard_size: Operational[Count] = 256
+    concurrency: Operational[Count] = 256
+    commit_seconds: Operational[Seconds] = 300
+    processes: Operational[Count] = 1
+    problem_sets: Resumable[Annotated[tuple[str, ...], BeforeValidator(listed)]] = ()
+    limit: Operational[Count | None] = None
+    task: Operational[int] = Field(default=0, ge=0)
+    tasks: Operational[Count] = 1
 
     @model_validator(mode="after")
     def _check(self) -> Self:

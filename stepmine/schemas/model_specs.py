@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from stepmine.schemas.spec import Count, Seconds, Spec, listed
+from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed
 
 
 def public_url(url: str) -> str:
@@ -41,21 +41,23 @@ class ModelSpec(Spec):
     section: ClassVar[str]
     """Its key in the job file, for messages."""
 
-    backend: Literal["server", "vllm", "torch"] = "torch"
+    backend: Resumable[Literal["server", "vllm", "torch"]] = "torch"
     model: str = Field(min_length=1)
-    revision: str | None = None
+    revision: Resumable[str | None] = None
 
-    url: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(default=(), repr=False)
-    api_key_env: str = "OPENAI_API_KEY"
-    timeout_seconds: Seconds = 600
-    outage_seconds: Seconds = 300
+    url: Resumable[Annotated[tuple[str, ...], BeforeValidator(listed)]] = Field(
+        default=(), repr=False
+    )
+    api_key_env: Operational[str] = "OPENAI_API_KEY"
+    timeout_seconds: Operational[Seconds] = 600
+    outage_seconds: Operational[Seconds] = 300
 
     engine_args: dict[str, Any] = Field(default={})
 
-    device: str = "auto"
+    device: Operational[str] = "auto"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    batch_size: Count = 128
-    cache_mb: Count = 4096
+    batch_size: Operational[Count] = 128
+    cache_mb: Operational[Count] = 4096
 
     @model_validator(mode="after")
     def _check_back_end(self) -> Self:
@@ -79,8 +81,8 @@ class PolicySpec(ModelSpec):
 
     section = "policy"
 
-    prompt: Literal["bootstrap", "tuned"] = "bootstrap"
-    prompt_file: str | None = None
+    prompt: Resumable[Literal["bootstrap", "tuned"]] = "bootstrap"
+    prompt_file: Operational[str | None] = None
     chat_template: bool = False
     temperature: float = Field(default=0.7, ge=0, le=2)
     top_p: float = Field(default=1.0, gt=0, le=1)
@@ -112,11 +114,11 @@ class RewardSpec(ModelSpec):
 
     section = "reward"
 
-    checkpoint: str | None = None
+    checkpoint: Operational[str | None] = None
     scale: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     bias: float | None = Field(default=None, allow_inf_nan=False)
     closing_token: str | None = None
-    even_if_poor: bool = False
+    even_if_poor: Operational[bool] = False
     objective: Objective | None = None
     step_token: str | None = Field(default=None, min_length=1)
     step_template: str | None = None

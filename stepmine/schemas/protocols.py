@@ -28,6 +28,14 @@ class Introspective(Protocol):
         """
 
 
+@runtime_checkable
+class Replicated(Protocol):
+    """A policy that may have several endpoints."""
+
+    def exclude(self, endpoint: str) -> bool:
+        """Send an endpoint no more requests. False if no other could take them."""
+
+
 class RewardModel(Protocol):
     async def score(self, request: ScoreRequest) -> list[float]:
         """Return a score from -1 to 1 for each text. Raises as `Policy.sample` does."""

@@ -1,7 +1,7 @@
 """Values that pass between the search and its tools."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -61,6 +61,15 @@ class Status(StrEnum):
     DUPLICATE = "duplicate"
 
 
+USABLE = (Status.OK, Status.DUPLICATE)
+"""A step with any other status is dropped."""
+
+
+def drop_cause(status: str, error: str | None) -> str:
+    """Why a step was dropped, in one word: the type of its exception, or else its status."""
+    return error.partition(":")[0][:60] if status == Status.EXCEPTION and error else str(status)
+
+
 @dataclass(frozen=True, slots=True)
 class Execution:
     """The result of the last step of a program."""
@@ -93,6 +102,11 @@ class SampleRequest:
     """At most four strings."""
     affinity: str = ""
     """Requests with the same value share a prefix, and should meet the same cache."""
+    fallback_stop: tuple[str, ...] = ()
+    """Some of `stop`, for a server that does not say which string matched.
+
+    The others then stay in its text, where they can be found.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +144,8 @@ class Completion:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     """The part of `prompt_tokens` that came from the prefix cache."""
+    endpoint: str = field(default="", compare=False)
+    """The server that wrote it. Empty for a model in the worker's own process."""
 
 
 @dataclass(frozen=True, slots=True)

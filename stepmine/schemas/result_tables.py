@@ -18,8 +18,8 @@ _TEXTS = pa.list_(pa.string())
 OUTCOMES = table(
     "One row per run and problem.",
     *_KEY,
-    column("status", pa.string(), "`done`, or `failed` if a tool broke; a later run retries it."),
-    column("error", pa.string(), "Why it failed."),
+    column("status", pa.string(), "`done`; or `failed`, which a later run retries."),
+    column("error", pa.string(), "Why it failed: a tool broke, or nothing usable was written."),
     column(
         "difficulty", pa.string(), "`easy`: only correct answers; `medium`: both; `hard`: none."
     ),
@@ -29,7 +29,7 @@ OUTCOMES = table(
     column("pass_rate", pa.float64(), "Share of the unsteered rollouts that were correct."),
     column("pass_samples", pa.int32(), "How many rollouts `pass_rate` rests on."),
     column("prompt_tokens", pa.int64(), "Prompt tokens sent, cached or not."),
-    column("generated_tokens", pa.int64(), "Tokens that the policy wrote."),
+    column("generated_tokens", pa.int64(), "Tokens that the policy wrote. Null if a tool broke."),
     column("graded_against", _TEXTS, "The golds that the verdicts rest on; none for a consensus."),
 )
 

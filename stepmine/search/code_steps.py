@@ -37,7 +37,9 @@ class CodeSteps(Steps):
 
     async def _draw(self, parent: Node, n: int) -> list[Node]:
         path = self.tree.path(parent)
-        completions = await self._complete(parent, self.prompt(parent), n, markers.STOPS)
+        completions = await self._complete(
+            parent, self.prompt(parent), n, markers.STOPS, fallback_stop=markers.FALLBACK_STOPS
+        )
         nodes = [_candidate(parent, each) for each in completions]
 
         prefix = [code_of(step.text) for step in path]
@@ -69,6 +71,7 @@ class CodeSteps(Steps):
         node.status, node.stdout = execution.status, execution.stdout
         node.error = execution.error or None
         if node.status is not Status.OK:
+            node.error = node.error or f"The step ended as {node.status}."
             return
         prints = [*_block_prints(path), node.stdout]
         if markers.has_marker("".join(prints)):
@@ -88,7 +91,9 @@ class CodeSteps(Steps):
 
 def _candidate(parent: Node, completion: Completion) -> Node:
     step = parse_step(completion, parent.action)
-    return Node(step.action, step.text, step.status, generated_tokens=completion.generated_tokens)
+    node = Node(step.action, step.text, step.status, error=step.error)
+    node.generated_tokens, node.endpoint = completion.generated_tokens, completion.endpoint
+    return node
 
 
 def _block_prints(path: Sequence[Node]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from stepmine.prompts import markers, words
+from stepmine.prompts.steps import truncation
 from stepmine.prompts.templates import TUNED_PROSE
 from stepmine.schemas.records import Action, Completion, Finish, Status
 from stepmine.search.steps import Steps
@@ -49,17 +50,17 @@ class ProseSteps(Steps):
 def candidate(action: Action, lead: str, completion: Completion) -> Node:
     """Read what a model wrote after `lead`. A step that states an answer ends its solution."""
     node = Node(action, lead + completion.text, generated_tokens=completion.generated_tokens)
+    node.endpoint = completion.endpoint
     text, answer = words.up_to_answer(node.text)
     # A line that the limit has cut may end in half an answer.
     if completion.finish is Finish.LENGTH and not (answer and _goes_on(node.text, text)):
-        node.status = Status.TRUNCATED
-    elif (
-        not completion.text.strip()
-        or markers.has_marker(text)
-        or text.startswith("Question:")
-        or (action is Action.REST and answer is None)
-    ):
-        node.status = Status.MALFORMED
+        node.status, node.error = Status.TRUNCATED, truncation(completion)
+    elif not completion.text.strip():
+        node.status, node.error = Status.MALFORMED, "It is empty."
+    elif markers.has_marker(text) or text.startswith("Question:"):
+        node.status, node.error = Status.MALFORMED, "It holds a marker, or begins a new question."
+    elif action is Action.REST and answer is None:
+        node.status, node.error = Status.MALFORMED, f'It does not say "{words.ANSWER} ...".'
     else:
         node.text, node.answer, node.terminal = text, answer, answer is not None
     return node

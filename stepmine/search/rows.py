@@ -70,9 +70,16 @@ def _tree_rows(tree: Tree, label_source: str) -> Rows:
     }
 
 
-def failed_rows(run: str, problem: Problem, error: str) -> Rows:
-    """A failure leaves an outcome and nothing else: half a tree would hold misleading Q-values."""
+def failed_rows(run: str, problem: Problem, error: str, searched: Rows | None = None) -> Rows:
+    """A failure leaves an outcome and nothing else: half a tree would hold misleading Q-values.
+
+    `searched` are the rows of a search that ended with nothing usable. Its tokens are kept.
+    """
     outcome = {"run": run, "problem_id": problem.problem_id, "status": "failed", "error": error}
+    if searched:
+        outcome |= {
+            key: searched["outcomes"][0][key] for key in ("prompt_tokens", "generated_tokens")
+        }
     return {"outcomes": [outcome]}
 
 

@@ -121,16 +121,24 @@ class Steps(ABC):
         )
 
     async def _complete(
-        self, parent: Node, prompt: str, n: int, stop: tuple[str, ...], *part: str
+        self,
+        parent: Node,
+        prompt: str,
+        n: int,
+        stop: tuple[str, ...],
+        *part: str,
+        fallback_stop: tuple[str, ...] = (),
     ) -> list[Completion]:
         """`part` tells apart the requests that make up one candidate."""
         seed = derive_seed(self.seed, parent.node_id, parent.sampled, *part)
-        request = replace(self.request(self.job.policy, prompt, stop), seed=seed, n=n)
+        request = replace(
+            self.request(self.job.policy, prompt, stop), seed=seed, n=n, fallback_stop=fallback_stop
+        )
         try:
             completions = await self.policy.sample(request)
         except PromptTooLong:
             if parent is self.tree.root:
                 raise  # The question itself does not fit, which says nothing of any step.
-            return [Completion("", Finish.LENGTH)] * n
+            return [Completion("", Finish.LENGTH, endpoint=parent.endpoint or "")] * n
         self.prompt_tokens += sum(completion.prompt_tokens for completion in completions)
         return completions

@@ -48,6 +48,8 @@ class Node:
     """How many candidates were drawn here, kept or not."""
     closed: bool = False
     """Every way on from here ends in an answer that cannot be graded."""
+    endpoint: str | None = None
+    """What wrote it: a server's address, or a model's section of the job. It is not stored."""
 
     @property
     def mean_reward(self) -> float | None:

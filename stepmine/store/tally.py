@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepmine.store.attempts import Attempt, read_rows, superseded
-from stepmine.store.totals import totals
+from stepmine.store.totals import DROPPED, totals
 from stepmine.store.workspace import Workspace
 
 
@@ -18,6 +18,13 @@ class Tally:
     pairs: int = 0
     prompt_tokens: int = 0
     generated_tokens: int = 0
+    unusable: int = 0
+    """Those of the failed problems on which nothing usable was written."""
+    steps: int = 0
+    """Sampled for the problems that are done."""
+    dropped_steps: int = 0
+    drop_cause: str | None = None
+    """The commonest: a step's status, or the type of its exception."""
 
 
 def tally(workspace: Workspace, attempts: Sequence[Attempt]) -> Tally:
@@ -30,6 +37,8 @@ def tally(workspace: Workspace, attempts: Sequence[Attempt]) -> Tally:
         if not without:
             counts.update(attempt.totals)
         elif len(without) < len(attempt.problems):
-            tables = attempt.files.keys() - {"nodes"}
-            counts.update(totals({t: read_rows(workspace, attempt, t, without) for t in tables}))
-    return Tally(**counts)
+            kept = {table: read_rows(workspace, attempt, table, without) for table in attempt.files}
+            counts.update(totals(kept))
+    drops = {key: counts.pop(key) for key in sorted(counts) if key.startswith(DROPPED)}
+    cause = max(drops, key=drops.__getitem__).removeprefix(DROPPED) if drops else None
+    return Tally(**counts, dropped_steps=sum(drops.values()), drop_cause=cause)

@@ -268,3 +268,33 @@ async def test_an_endpoint_that_fails_fast_does_not_soak_up_the_requests():
             await trees(policy, 20, name=f"wave {wave}")
     assert len(working.bodies) >= 200
     assert len(broken.bodies) < 50
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "Input length (9 tokens) exceeds the maximum allowed length (8 tokens)."),
+        (500, "the request exceeds the available context size, try increasing it"),
+        (500, "Context size has been exceeded."),
+    ],
+)
+async def test_an_overlong_prompt_is_known_in_any_words_and_sent_twice(status, message):
+    async with serving(intercept=lambda body: error(status, message)) as server:
+        with pytest.raises(PromptTooLong):
+            async with policy_for(server) as policy:
+                await policy.sample(replace(REQUEST, max_tokens=512))
+    assert [body["max_tokens"] for body in server.bodies] == [512, 1]
+
+
+@pytest.mark.parametrize("refusal", ["seed is out of range", "Bad request", "Invalid body: {}"])
+async def test_a_refusal_of_the_seed_drops_the_seed_alone(refusal):
+    def refuse(body):
+        return error(400, refusal.format(list(body))) if "seed" in body else None
+
+    async with serving(intercept=refuse) as server, policy_for(server) as policy:
+        await policy.sample(REQUEST)
+        sent = len(server.bodies)
+        await policy.sample(REQUEST)
+    assert len(server.bodies) == sent + 1
+    assert server.bodies[0].keys() - server.bodies[-1].keys() == {"seed"}
+    assert server.bodies[-1]["n"] == REQUEST.n

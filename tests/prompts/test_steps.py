@@ -31,7 +31,8 @@ def parse(text, stop, after="step", finish="stop"):
         ("<answer>2", "<output>", "run", "malformed"),
         # A server that does not say which string stopped it.
         ("x = 1 # print(x)", None, "step", "x = 1 # print(x)\n<end_of_step>\n"),
-        ("print(x)", None, "step", "print(x)\n<end_of_code>\n"),
+        ("print(x)", None, "step", "print(x)\n<end_of_step>\n"),
+        ("", None, "step", "<end_of_code>\n"),
         ("<answer>2", None, "run", "<answer>2<end_of_answer>"),
     ],
 )

@@ -10,12 +10,15 @@ import stepmine
 from stepmine.sandbox import proofs
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Execution, Status
-from tests.support.completions_server import MODEL, CompletionsServer
+from tests.support.completions_server import MODEL, CompletionsServer, replying
 from tests.support.sandboxes import sandbox_spec
 
 
 async def test_a_sound_machine_passes_and_keeps_no_trace(backend, tmp_path):
-    spec, server = sandbox_spec(backend), CompletionsServer()
+    spec, server = (
+        sandbox_spec(backend),
+        CompletionsServer(intercept=replying("x = 42\n<end_of_step>")),
+    )
     await server.start()
     job = {"policy": {"backend": "server", "url": server.url, "model": MODEL}, "sandbox": spec}
     try:

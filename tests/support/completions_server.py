@@ -7,7 +7,8 @@ import asyncio
 import math
 import random
 import re
-from contextlib import asynccontextmanager
+import threading
+from contextlib import asynccontextmanager, contextmanager
 
 from aiohttp import web
 
@@ -39,6 +40,7 @@ class CompletionsServer:
         self.keeps_stop = False
         self.ignores_n = False
         self.lists_models = True
+        self.completes = True  # Else it is a server for chat alone.
         self.needs_room = False  # Refuses a request unless all of max_tokens fit.
         self.logit = None  # From a text to its logit, or to None if it is too long.
         self.step_logits = None  # From a text to the logits at each of its steps.
@@ -122,6 +124,8 @@ class CompletionsServer:
         return web.json_response({"data": [{"index": 0, "data": self.step_logits(body["input"])}]})
 
     async def _complete(self, request):
+        if not self.completes:
+            raise web.HTTPNotFound
         body = await request.json()
         self.bodies.append(body)
         if (response := self.intercept(body)) is not None:
@@ -148,7 +152,7 @@ class CompletionsServer:
 
     def _choice(self, body, index, room):
         text, tokens, finish, matched = "", 0, "stop", None
-        for word in continuation(body["prompt"], body["seed"] + index, body["temperature"]):
+        for word in continuation(body["prompt"], body.get("seed", 0) + index, body["temperature"]):
             text, tokens = text + word, tokens + 1
             if matched := next((stop for stop in body.get("stop", ()) if stop in text), None):
                 text = text[: text.index(matched)] + matched * self.keeps_stop
@@ -164,6 +168,11 @@ def error(status, message, **headers):
     return web.json_response({"error": {"message": message}}, status=status, headers=headers)
 
 
+def replying(text):
+    """An `intercept` that gives every request the same completion."""
+    return lambda body: web.json_response({"choices": [{"text": text, "finish_reason": "stop"}]})
+
+
 @asynccontextmanager
 async def serving(**quirks):
     server = CompletionsServer(**quirks)
@@ -172,3 +181,20 @@ async def serving(**quirks):
         yield server
     finally:
         await server.stop()
+
+
+@contextmanager
+def on_a_thread(server):
+    """For tests that run whole jobs. The server's `model` is its section of a job."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    asyncio.run_coroutine_threadsafe(server.start(), loop).result()
+    server.model = {"backend": "server", "url": server.url, "model": MODEL}
+    try:
+        yield server
+    finally:
+        asyncio.run_coroutine_threadsafe(server.stop(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

@@ -1,15 +1,12 @@
 """A simulated model that reasons in words about "What is A plus B?", and a server for it."""
 
-import asyncio
 import random
 import re
-import threading
-from contextlib import contextmanager
 
 from stepmine.models.common import first_stop
 from stepmine.prompts import words
 from stepmine.schemas.records import Completion, Finish, SampleRequest
-from tests.support.completions_server import CompletionsServer
+from tests.support.completions_server import CompletionsServer, on_a_thread
 
 
 class Talker:
@@ -61,19 +58,7 @@ class _Server(CompletionsServer):
         return choice | {"finish_reason": "stop", "stop_reason": made.stop}
 
 
-@contextmanager
 def serving(talker=None, **quirks):
-    """On a thread of its own, for tests that run whole jobs. `model` is its section of a job."""
-    server, loop = _Server(**quirks), asyncio.new_event_loop()
+    server = _Server(**quirks)
     server.talker = talker or Talker()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    asyncio.run_coroutine_threadsafe(server.start(), loop).result()
-    server.model = {"backend": "server", "url": server.url, "model": "toy"}
-    try:
-        yield server
-    finally:
-        asyncio.run_coroutine_threadsafe(server.stop(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+    return on_a_thread(server)

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from stepmine.curation.backlog import Scope, count_problems
-from stepmine.jobs.evaluate import advance_evaluation
+from stepmine.jobs.evaluate import run_evaluation
 from stepmine.jobs.evolve.plan import greedy_job
 from stepmine.jobs.export import EmptyExport
-from stepmine.jobs.generate import Progress, reporting
+from stepmine.jobs.generate import Progress, progress_of, reporting
 from stepmine.jobs.own_models import locate
 from stepmine.jobs.projection import Interval
 from stepmine.jobs.query import connect
-from stepmine.jobs.runs import Advance, Watch, advance, run_attempts
+from stepmine.jobs.runs import Watch, advance, run_attempts
 from stepmine.jobs.train import export_examples, train
 from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.job import Job, RunSpec
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.train_specs import TrainSpec
 from stepmine.store.manifests import round_run
-from stepmine.store.tally import Tally, tally
+from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace
 from stepmine.training import process
 from stepmine.training.figures import wilson
@@ -48,8 +48,16 @@ class Stages:
 
     def generate(self, job: Job) -> dict[str, Any]:
         run, title = round_run(job.round), f"Round {job.round}"
-        result = advance(self.store, job, run, self.beam_options, self._watch(title), isolated=True)
-        counts = self._counted(job.round, run, result, title)
+        for _ in range(2):  # Only a retry shows a problem to be hopeless.
+            result = advance(
+                self.store, job, run, self.beam_options, self._watch(title), isolated=True
+            )
+            result.raise_if_stopped()
+            counts = tally(self.store, run_attempts(self.store, job.round, run))
+            unfinished = progress_of(result.pending, result.beats).unfinished(counts.done)
+            if not (unfinished and counts.unusable):
+                break
+        _check_failures(title, counts.done, counts.failed, unfinished)
         with connect(workspace=self.store.uri()) as connection:
             ((solved, problems),) = connection.sql(
                 _COVERAGE, params={"round": job.round}
@@ -62,9 +70,9 @@ class Stages:
             return {"pass_at_1": None}
         title = f"Evaluating {job.policy.model}"
         greedy, watch = greedy_job(job, round, run, limit), self._watch(title)
-        _, result = advance_evaluation(self.store, greedy, self.beam_options, watch, isolated=True)
-        counts = self._counted(round, run, result, title)
-        return {"pass_at_1": _share(counts.solved, counts.done + counts.failed)}
+        found = run_evaluation(self.store, greedy, self.beam_options, watch, isolated=True)
+        _check_failures(title, found.done, found.failed, found.failed)
+        return {"pass_at_1": asdict(found.result.accuracy) if found.result else None}
 
     def export(self, spec: TrainSpec, round: int, name: str) -> dict[str, Any]:
         """Examples up to a round. `folder` is None if the recipe leaves none."""
@@ -100,15 +108,13 @@ class Stages:
     def _watch(self, title: str) -> Watch:
         return reporting(self.on_progress and partial(self.on_progress, title))
 
-    def _counted(self, round: int, run: str, result: Advance, title: str) -> Tally:
-        result.raise_if_stopped()
-        counts = tally(self.store, run_attempts(self.store, round, run))
-        if counts.failed:
-            message = f"{title}: {counts.failed:,} problems failed; `outcomes.error` says why."
-            if counts.failed > _MOST_FAILED * (counts.done + counts.failed):
-                raise StepmineError(f"{message} Run the same command again to retry them.")
-            log.warning("%s Going on without them.", message)
-        return counts
+
+def _check_failures(title: str, done: int, failed: int, unfinished: int) -> None:
+    message = f"{title}: {failed:,} problems failed; `outcomes.error` says why."
+    if unfinished > _MOST_FAILED * (done + failed):
+        raise StepmineError(f"{message} Run the same command again to retry them.")
+    if failed:
+        log.warning("%s Going on without them.", message)
 
 
 def _share(part: int, whole: int) -> dict[str, float]:

@@ -74,12 +74,11 @@ class Sequence:
         """Take the next token, and report to the call if it is the last."""
         self.tokens.append(token)
         generated = self.tokens[self.prompt_length :]
-        if token in vocabulary.end_tokens:
-            self._finish(vocabulary.continuation(generated[:-1]), Finish.END)
-            return
         text = vocabulary.continuation(generated)
-        if found := first_stop(text, self.call.request.stop):
+        if found := first_stop(text, self.call.request.stop):  # It may be an end token too.
             self._finish(text[: found[0]], Finish.STOP, found[1])
+        elif token in vocabulary.end_tokens:
+            self._finish(vocabulary.continuation(generated[:-1]), Finish.END)
         elif len(self.tokens) == self.longest:
             self._finish(text, Finish.LENGTH)
 

@@ -102,6 +102,9 @@ class VllmEngine:
         finally:
             self._deadlines.discard(deadline)
 
+    def token_text(self, token: int) -> str:
+        return str(self._engine.get_tokenizer().decode([token])).strip()
+
     async def close(self) -> None:
         self._closed = True
         for deadline in self._deadlines:  # A stopped engine would leave these calls waiting.

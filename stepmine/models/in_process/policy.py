@@ -38,15 +38,25 @@ class VllmPolicy:
         )
         result = await self._engine.run("generate", request.prompt, parameters)
         outputs = sorted(result.outputs, key=lambda output: output.index)
-        return filled([_completion(output, result, request) for output in outputs], request.n)
+        completions = [
+            _completion(each, self._stop_text(each), result, request) for each in outputs
+        ]
+        return filled(completions, request.n)
+
+    def _stop_text(self, output: Any) -> str | None:
+        """A tuned model's marker may be a stop token, which vLLM names by its id."""
+        reason: int | str | None = output.stop_reason
+        return self._engine.token_text(reason) if isinstance(reason, int) else reason
 
 
-def _completion(output: Any, result: Any, request: SampleRequest) -> Completion:
+def _completion(
+    output: Any, matched: str | None, result: Any, request: SampleRequest
+) -> Completion:
     text, stop = output.text, None
     if found := first_stop(text, request.stop):
         text, stop = text[: found[0]], found[1]
-    elif output.stop_reason in request.stop:
-        stop = output.stop_reason
+    elif matched in request.stop:
+        stop = matched
     elif output.finish_reason not in ("stop", "length"):
         raise RequestRejected(f"vLLM ended a sample as {output.finish_reason}.")
     finish = Finish.LENGTH if output.finish_reason == "length" else Finish.END

@@ -61,6 +61,7 @@ class Client(Generic[A]):
         self._pool = pool
         self._apis = apis
         self._throttled_seconds = throttled_seconds
+        self.exclude = pool.exclude
 
     async def call(self, ask: Callable[[A], Awaitable[T]], affinity: str, load: int) -> T:
         """`load` is how many sequences the request puts on its endpoint."""

@@ -4,14 +4,14 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from itertools import accumulate, pairwise
 from typing import Any
 
-from stepmine.models.common import draws, filled, first_stop
+from stepmine.models.common import draws, filled
+from stepmine.models.server.choices import read_choices, stop_tokens
 from stepmine.models.server.client import Client, open_client
-from stepmine.models.server.endpoint import Endpoint, Fault, Refused
+from stepmine.models.server.endpoint import Endpoint, Fault, NotFound, Refused
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
@@ -28,6 +28,7 @@ _NEUTRAL = {
     "skip_special_tokens": False,
     "spaces_between_special_tokens": False,
 }
+_PROBE = SampleRequest("1 + 1 =", seed=2**60, max_tokens=1)
 
 
 @asynccontextmanager
@@ -39,6 +40,7 @@ async def open_server(spec: PolicySpec) -> AsyncIterator["ServerPolicy"]:
 class ServerPolicy:
     def __init__(self, client: Client["Completer"]) -> None:
         self._client = client
+        self.exclude = client.exclude
 
     async def sample(self, request: SampleRequest) -> list[Completion]:
         sent = replace(request, n=draws(request))
@@ -49,23 +51,31 @@ class ServerPolicy:
 class Completer:
     """Samples from one endpoint, and learns from its refusals what it cannot take."""
 
+    path = "completions"
+
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self._endpoint = endpoint
         self._model = model
-        self._optional = _NEUTRAL
+        self._optional = frozenset({"seed", *_NEUTRAL})
+        """The parameters that a server may refuse, and this one has not."""
         self._takes_n = True
+        self._names_stops = True
+        self._tokens: dict[int, str] = {}
+        """The text of each token that has ended a sample."""
+        self._accepted: frozenset[str] | None = None
+        self._probing = asyncio.Lock()
 
     async def probe(self) -> None:
-        await self.complete(SampleRequest("1 + 1 =", seed=0, max_tokens=1))
+        await self.complete(_PROBE)
 
     async def complete(self, request: SampleRequest) -> list[Completion]:
         """Return `request.n` completions. Raises a Fault or RequestRejected."""
-        completions = await self._negotiate(request if self._takes_n else replace(request, n=1))
+        completions = await self._sample(request if self._takes_n else replace(request, n=1))
         if len(completions) == request.n:
             return completions
         self._takes_n = False
         rest = [
-            asyncio.create_task(self._negotiate(replace(request, n=1, seed=request.seed + i)))
+            asyncio.create_task(self._sample(replace(request, n=1, seed=request.seed + i)))
             for i in range(len(completions), request.n)
         ]
         try:
@@ -75,90 +85,100 @@ class Completer:
                 task.cancel()
         return completions + [replace(c, prompt_tokens=0, cached_tokens=0) for (c,) in singles]
 
-    async def _negotiate(self, request: SampleRequest) -> list[Completion]:
-        """Return from 1 to `n` completions, asking for less after each refusal."""
-        optional = self._optional
+    async def _sample(self, request: SampleRequest) -> list[Completion]:
+        """Return from 1 to `n` completions."""
+        is_exact = self._names_stops or not request.fallback_stop
+        answer = await self._negotiate(
+            request if is_exact else replace(request, stop=request.fallback_stop)
+        )
+        try:
+            for token in stop_tokens(answer) - self._tokens.keys():
+                self._tokens[token] = await self._detokenize(token)
+            completions = read_choices(answer, request, self._tokens, self._endpoint.name)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise Fault("the answer holds no finished completion") from None
+        is_unnamed = any(each.finish is Finish.STOP and not each.stop for each in completions)
+        if is_unnamed and is_exact and request.fallback_stop:
+            self._names_stops = False
+            return await self._sample(request)
+        return completions
+
+    async def _detokenize(self, token: int) -> str:
+        """A tuned model's marker may be a stop token. Empty if the server cannot tell."""
+        with suppress(NotFound, Refused, KeyError, TypeError):
+            body = {"model": self._model, "tokens": [token], "skip_special_tokens": False}
+            answer = await self._endpoint.call("/detokenize", body)
+            return str(answer.get("prompt") or answer["text"]).strip()  # vLLM's, SGLang's.
+        return ""
+
+    async def _negotiate(self, request: SampleRequest) -> Any:
+        """The server's answer, after asking for less at each refusal."""
+        optional, fits = self._optional, False
         while True:
             try:
-                answer = await self._endpoint.call("completions", self._body(request) | optional)
+                answer = await self._send(request, optional)
                 break
             except Refused as refusal:
                 reason, too_long = str(refusal), refusal.is_too_long
             message = f"{self._endpoint.name} refused a request: {reason}."
             if too_long:
                 # Some servers want room for all of max_tokens, though a step needs far less.
-                if request.max_tokens == 1:
+                shortest = replace(request, n=1, max_tokens=1)
+                fits = request.max_tokens > 1 and (fits or await self._fits(shortest, optional))
+                if not fits:
                     raise PromptTooLong(message)
                 request = replace(request, max_tokens=request.max_tokens // 2)
-            elif named := {name for name in optional if name in reason}:
-                optional = {name: optional[name] for name in optional if name not in named}
-            elif request.n > 1 and (not optional or re.search(r"\bn\b|choice", reason)):
+            elif len(named := optional.intersection(re.findall(r"\w+", reason))) == 1:
+                optional -= named
+            elif request.n > 1 and not named and re.search(r"\bn\b|choice", reason):
                 request = replace(request, n=1)
-            elif optional:
-                optional = {}
+            elif refused := optional - await self._accepted_parameters():
+                optional -= refused
+            elif request.n > 1:
+                request = replace(request, n=1)
             else:
                 raise RequestRejected(message)
-        if dropped := self._optional.keys() - optional.keys():
+        if dropped := self._optional - optional:
             log.warning(
                 "%s does not take %s, so its own defaults apply.",
                 self._endpoint.name,
                 ", ".join(sorted(dropped)),
             )
-            self._optional = {k: v for k, v in self._optional.items() if k not in dropped}
-        try:
-            return _completions(answer, request)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise Fault("the answer holds no finished completion") from None
+            self._optional -= dropped
+        return answer
 
-    def _body(self, request: SampleRequest) -> dict[str, Any]:
-        return {
+    async def _accepted_parameters(self) -> frozenset[str]:
+        """Try each parameter alone, once: a refusal may name none of them, or quote them all."""
+        async with self._probing:
+            if self._accepted is None:
+                self._accepted = frozenset(
+                    [name for name in self._optional if await self._takes(frozenset([name]))]
+                )
+        return self._accepted
+
+    async def _takes(self, optional: frozenset[str]) -> bool:
+        with suppress(Refused):
+            await self._send(_PROBE, optional)
+            return True
+        return False
+
+    async def _fits(self, request: SampleRequest, optional: frozenset[str]) -> bool:
+        try:
+            await self._send(request, optional)
+        except Refused as refusal:
+            return not refusal.is_too_long
+        return True
+
+    async def _send(self, request: SampleRequest, optional: frozenset[str]) -> Any:
+        values = {"seed": request.seed} | _NEUTRAL
+        body = {
             "model": self._model,
             "prompt": request.prompt,
             "n": request.n,
-            "seed": request.seed,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p,
-        } | ({"stop": request.stop} if request.stop else {})
-
-
-def _completions(answer: Any, request: SampleRequest) -> list[Completion]:
-    choices = sorted(answer["choices"], key=lambda choice: choice.get("index", 0))[: request.n]
-    if not choices:
-        raise ValueError("no choices")
-    usage = answer.get("usage") or {}
-    prompt_tokens = int(usage.get("prompt_tokens") or 0)
-    cached_tokens = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
-    # The API counts tokens for all choices together: share them out by length.
-    total = int(usage.get("completion_tokens") or 0)
-    ends = [0, *accumulate(len(choice["text"]) + 1 for choice in choices)]
-    shares = [b - a for a, b in pairwise(total * end // ends[-1] for end in ends)]
-    return [
-        Completion(
-            *_ending(choice, request.stop),
-            generated_tokens=share,
-            prompt_tokens=0 if i else prompt_tokens,
-            cached_tokens=0 if i else min(cached_tokens, prompt_tokens),
-        )
-        for i, (choice, share) in enumerate(zip(choices, shares, strict=True))
-    ]
-
-
-def _ending(choice: dict[str, Any], stops: tuple[str, ...]) -> tuple[str, Finish, str | None]:
-    # JSON can carry half of a surrogate pair, which nothing downstream could encode.
-    text = choice["text"].encode(errors="replace").decode()
-    if found := first_stop(text, stops):  # The server kept the stop string, or ran past it.
-        return text[: found[0]], Finish.STOP, found[1]
-    match choice["finish_reason"]:
-        case "length":
-            return text, Finish.LENGTH, None
-        case "eos" | "eos_token":
-            return text, Finish.END, None
-        case "stop" | "stop_sequence":
-            for field in ("stop_reason", "matched_stop"):  # vLLM's, SGLang's.
-                if field in choice:
-                    stop = choice[field] if choice[field] in stops else None
-                    return text, Finish.STOP if stop else Finish.END, stop
-            return text, Finish.STOP if stops else Finish.END, None
-    # An aborted or filtered text must not pass for a whole step.
-    raise ValueError("unfinished")
+            **({"stop": request.stop} if request.stop else {}),
+            **{name: value for name, value in values.items() if name in optional},
+        }
+        return await self._endpoint.call(self.path, body)

@@ -18,10 +18,12 @@ from stepmine.schemas.model_specs import ModelSpec, public_url
 _CONNECT_SECONDS = 10
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|HTTP 413"
-    r"|(prompt|input|request)[^.]* too (long|large)"
+    r"|(prompt|input|request)[^.]* too (long|large)|exceeds the maximum allowed length"
     r"|max_new_tokens` must be <=|must have less than \d+ tokens|max_tokens must be at least 1",
     re.IGNORECASE,
 )
+_OVERFLOW = re.compile(r"exceed[^.]* context[ _]size|context size[^.]* exceed", re.IGNORECASE)
+"""llama.cpp sends this as HTTP 500. An engine's crash may mention its context in other words."""
 
 
 class Fault(Exception):
@@ -143,7 +145,7 @@ class Endpoint:
             return NotFound(message)
         if status < 400:
             return Down(f"HTTP {status}; redirects are not followed")
-        if status < 500 and status not in (408, 409, 425):
+        if (status < 500 and status not in (408, 409, 425)) or _OVERFLOW.search(message):
             return Refused(message)
         return Fault(message)
 

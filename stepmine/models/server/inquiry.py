@@ -78,21 +78,22 @@ async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
             f"{endpoint.name} does not serve {spec.model}. "
             f"It serves: {endpoint.clean(', '.join(served))}. Set {key}.model to one of those."
         )
-    # A list of models does not show that one of them scores; and a server may keep no list.
-    scorer: type[Classifier | StepPooler] | None = None
+    # A list of models does not show that one of them completes or scores.
+    api: type[Completer | Classifier | StepPooler] = Completer
     if isinstance(spec, RewardSpec):
-        scorer = StepPooler if spec.step_token else Classifier
-    if scorer or not served:
-        try:
-            await (scorer or Completer)(endpoint, spec.model).probe()
-        except NotFound as error:
-            raise UsageError(
-                f"{endpoint.name} has no {scorer.path if scorer else 'completions'} API for "
-                f"{spec.model}: {error}. "
-                f"Check {key}.model, and {key}.url, which usually ends in /v1."
-                + " A per-step model needs reward.step_token."
-                * (scorer is Classifier)
-            ) from None
+        api = StepPooler if spec.step_token else Classifier
+    try:
+        await api(endpoint, spec.model).probe()
+    except NotFound as error:
+        raise UsageError(
+            f"{endpoint.name} has no {api.path} API for {spec.model}: {error}. "
+            f"Check {key}.model, and {key}.url, which usually ends in /v1."
+            + " A per-step model needs reward.step_token."
+            * (api is Classifier)
+        ) from None
+    except TimedOut:
+        if not served:  # Else it answers, and has a long queue.
+            raise
     commit = _COMMIT.search(str(served.get(spec.model, {}).get("root")))
     return ModelInfo(spec.model, commit[1] if commit else spec.revision)
 

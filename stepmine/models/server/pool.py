@@ -129,6 +129,14 @@ class Pool:
             member.failing_since = now
         self._patience(now)
 
+    def exclude(self, name: str) -> bool:
+        """Take an endpoint out for good. False if it is not one of ours, or is the last."""
+        others = [member for member in self._members if member.name != name]
+        if not 0 < len(others) < len(self._members):
+            return False
+        self._members = others
+        return True
+
     def close(self) -> None:
         self._closed = True
         self._wake()

@@ -44,5 +44,5 @@ class Discriminator:
             steps.prompt_tokens += completion.prompt_tokens
             written = candidate(Action.REST, start, completion)
             check.text, check.answer = written.text, written.answer
-            check.generated_tokens = completion.generated_tokens
+            check.generated_tokens, check.endpoint = written.generated_tokens, written.endpoint
         return check

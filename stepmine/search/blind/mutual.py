@@ -63,7 +63,8 @@ class Actions:
             self._steps.store(node, [child])
             for vote in votes:
                 vote.action, vote.terminal = Action.VOTE, False
-                vote.status = Status.OK  # One with no answer still counts, against all others.
+                # One with no answer still counts, against all others.
+                vote.status, vote.error = Status.OK, None
                 self._steps.tree.add(child, vote)
 
     def _next(self, node: Node) -> Action | None:
@@ -105,4 +106,5 @@ def _dropped(node: Node) -> Node:
     """A question is no place for an answer."""
     if node.status is Status.OK:
         node.status, node.terminal, node.answer = Status.MALFORMED, False, None
+        node.error = "It states an answer where a question belongs."
     return node
