@@ -14,11 +14,9 @@ from importlib.resources import files
 from pathlib import PurePosixPath
 from typing import Self
 
-import fsspec
-
 from stepmine.curation.parameters import TYPES, Parameter, Value, literal
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.locations import Location
+from stepmine.schemas.locations import Location, resolve
 from stepmine.schemas.problem_tables import TRAINABLE
 
 _PACKAGE = files(__package__)
@@ -108,7 +106,7 @@ def load_recipe(recipe: Location) -> Recipe:
 
 def read_sql(location: Location) -> str:
     try:
-        fs, path = fsspec.url_to_fs(os.fspath(location))
+        fs, path = resolve(location)
         return str(fs.cat_file(path).decode("utf-8-sig").replace("\r\n", "\n"))
     except (OSError, ImportError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

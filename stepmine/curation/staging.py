@@ -13,7 +13,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
-from stepmine.schemas.locations import Location
+from stepmine.schemas.locations import Location, resolve
 
 MANIFEST = "manifest.json"
 CARD = "README.md"
@@ -137,7 +137,7 @@ def _replaceable(
 
 def _locate(out: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
-        fs, path = fsspec.url_to_fs(os.fspath(out), use_listings_cache=False)
+        fs, path = resolve(out, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise UsageError(f"Cannot write to {out}: {error}") from error
     if isinstance(fs, LocalFileSystem) and (os.path.isfile(path) or os.path.isdir(path)):

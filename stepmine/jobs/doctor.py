@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
-import fsspec
-
 from stepmine.curation.backlog import Backlog
 from stepmine.grading import open_grader
 from stepmine.jobs.generate import round_aim
@@ -22,7 +20,7 @@ from stepmine.problems.sources import find_sources
 from stepmine.sandbox import open_sandbox, proofs
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
 from stepmine.schemas.job import EvaluateSpec, Job, SandboxSpec
-from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location, resolve
 from stepmine.schemas.model_specs import PolicySpec, RewardSpec, public_url
 from stepmine.schemas.purposes import Purpose
 from stepmine.schemas.records import Verdict
@@ -179,7 +177,7 @@ def _located(spec: S, round: int, workspace: Location) -> S:
 
 def _check_storage(location: Location) -> str:
     try:
-        fs, root = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+        fs, root = resolve(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise UsageError(f"Cannot open the workspace {location}: {error}") from error
     place = Workspace(fs, root.rstrip("/"))

@@ -12,11 +12,9 @@ from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TextIO
 
-import fsspec
-
 from stepmine.grading import open_grader
 from stepmine.schemas.errors import StorageError, UsageError
-from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location, resolve
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
 
@@ -113,7 +111,7 @@ def _lines(file: str) -> Iterator[list[bytes]]:
             if file == "-":
                 read = sys.stdin.buffer.read1  # type: ignore[union-attr]
             else:
-                filesystem, path = fsspec.url_to_fs(file)
+                filesystem, path = resolve(file)
                 read = stack.enter_context(filesystem.open(path, compression="infer")).read
             rest = b""
             while len(rest) <= _MAX_LINE_BYTES and (chunk := read(_CHUNK_BYTES)):

@@ -13,7 +13,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.locations import Location
+from stepmine.schemas.locations import Location, resolve
 from stepmine.store.workspace import MARKER
 
 _DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -69,7 +69,7 @@ def _expand(location: str, texts: bool) -> list[Source]:
     if not location:
         raise UsageError("A problem file's name is empty. Give a path, a glob or a URI.")
     with _naming(shown):
-        fs, path = fsspec.url_to_fs(location)
+        fs, path = resolve(location)
         if location.startswith(("http://", "https://")):
             return [Source(fs, path, shown)]
         if fs.exists(path):

@@ -22,7 +22,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
-from stepmine.schemas.locations import Location
+from stepmine.schemas.locations import Location, resolve
 
 MARKER = "stepmine.json"
 
@@ -49,7 +49,7 @@ class Workspace:
     def open(cls, location: Location, *, create: bool = False) -> Self:
         """Open the workspace at a path or URI. With `create`, start one if there is none."""
         try:
-            fs, root = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+            fs, root = resolve(location, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise UsageError(f"Cannot open the workspace {location}: {error}") from error
         workspace = cls(fs, root.rstrip("/"))
