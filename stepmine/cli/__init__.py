@@ -3,9 +3,11 @@
 Commands import their job when they run, so that none pays for another's libraries.
 """
 
+import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import typer
 
@@ -29,7 +31,7 @@ from stepmine.cli import (
     terminal,
     train,
 )
-from stepmine.schemas.errors import StepmineError, UsageError
+from stepmine.schemas.errors import StepmineError, UsageError, is_disk_full
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
 
@@ -78,7 +80,11 @@ def main() -> None:
     terminal.show_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As orderly as Ctrl-C.
     try:
-        app(prog_name="stepmine")
+        try:
+            app(prog_name="stepmine")
+        finally:
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()  # Or a full disk would show only as Python exits.
     except SystemExit as end:
         if end.code != _INTERRUPTED:
             raise
@@ -87,3 +93,13 @@ def main() -> None:
     except StepmineError as error:
         terminal.fail(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try its buffer again.
+        terminal.fail(
+            f"Cannot write {error.filename or 'the output or a temporary file'}: "
+            f"{os.strerror(error.errno or 0)}. Make room there, or point TMPDIR at a larger disk, "
+            "and run the same command again."
+        )
+        sys.exit(1)

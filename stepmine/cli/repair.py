@@ -2,10 +2,11 @@
 
 from stepmine.cli import terminal
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from stepmine.schemas.errors import StepmineError
 
 
 def command(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
-    """Check every file, and rebuild or drop the damaged ones."""
+    """Check every file, and rebuild what is damaged from the trees that are whole."""
     from stepmine.jobs.repair import repair
 
     with terminal.err.status("Checking files"):
@@ -18,6 +19,11 @@ def command(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
         lines.append(
             f"Rebuilt {terminal.counted(report.rebuilt, 'problem')} from the stored trees."
         )
+    if report.estimated:
+        lines.append(
+            f"The `prompt_tokens` of {terminal.counted(report.estimated, 'problem')} were lost. "
+            "Each has an even share of its commit's total, or 0 if that was lost too."
+        )
     if report.dropped:
         lines.append(
             f"Dropped the results of {terminal.counted(report.dropped, 'problem')}. "
@@ -28,4 +34,11 @@ def command(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
             "Imported rows were lost. Run each `stepmine import` again, evaluation sets and "
             "--decontaminate included: it adds only what is missing, and no tree is lost."
         )
+    if report.trashed:
+        lines.append(f"Moved {terminal.counted(len(report.trashed), 'file')} to the trash:")
+        lines += [f"  {path}" for path in report.trashed]
     terminal.out.print(terminal.plain("\n".join(lines)))
+    if report.waiting:
+        raise StepmineError(
+            "\n".join(["Some trees are kept, but not yet rebuilt.", *report.waiting])
+        )

@@ -1,6 +1,6 @@
 """Everything that a query can name: the tables, the views on them, and the `searched` macro."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import duckdb
@@ -11,7 +11,7 @@ from stepmine.curation.results import RESULT_VIEWS, create_result_views
 from stepmine.curation.selection import kept_query
 from stepmine.curation.views import Connection, named_errors, open_tables
 from stepmine.schemas.columns import column, table
-from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.errors import StorageError, UsageError, is_disk_full
 from stepmine.schemas.problem_tables import PROBLEM_TABLES, PROBLEMS
 from stepmine.schemas.result_tables import RESULT_TABLES, ROUND
 from stepmine.store.workspace import Workspace
@@ -41,10 +41,13 @@ def description(item: pa.Schema | pa.Field) -> str:
 
 @named_errors()
 def open_catalog(
-    workspace: Workspace, round: int | None = None, up_to: int | None = None
+    workspace: Workspace,
+    round: int | None = None,
+    up_to: int | None = None,
+    verify: Collection[str] = (),
 ) -> Connection:
     """A connection with every view, as committed at this moment, of one round or of all."""
-    connection = open_tables(workspace, round, up_to)
+    connection = open_tables(workspace, round, up_to, verify)
     create_result_views(connection, workspace)
     connection.execute(SEARCHED)
     for name in _RECIPE_VIEWS:
@@ -70,6 +73,8 @@ def query_errors(subject: str = "The query") -> Iterator[None]:
             "Allow it more memory, or point TMPDIR at a larger disk."
         ) from error
     except (duckdb.Error, pa.ArrowException, OSError) as error:  # A stream raises as Arrow.
+        if is_disk_full(error):
+            raise
         is_unknown = isinstance(error, duckdb.CatalogException | duckdb.BinderException)
         hint = "\n`stepmine sql --views` lists the views and their columns." if is_unknown else ""
         raise UsageError(f"{subject} failed. {str(error).strip()}{hint}") from error

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -16,8 +16,8 @@ from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.problem_tables import PROBLEM_TABLES
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, superseded
-from stepmine.store.integrity import sound_attempts
-from stepmine.store.problem_store import problem_files
+from stepmine.store.integrity import notice_lost_commits, sound_attempts
+from stepmine.store.problem_store import latest_snapshot
 from stepmine.store.workspace import Workspace, unique_name
 
 Connection = duckdb.DuckDBPyConnection
@@ -76,8 +76,10 @@ def batches(
 
 
 @named_errors()
-def open_problems(workspace: Workspace) -> Connection:
-    """A connection with the views `problems` and `rejects`."""
+def open_problems(workspace: Workspace, verify: Collection[str] = ()) -> Connection:
+    """A connection with the views `problems` and `rejects`. `verify` is as in `open_tables`."""
+    snapshot = latest_snapshot(workspace)
+    snapshot.verify(workspace, PROBLEM_TABLES.keys() & verify)
     # DuckDB makes this folder if it must spill, and removes it. Its default is `./.tmp`.
     spill = os.path.join(tempfile.gettempdir(), f"stepmine-spill-{unique_name()}")
     connection = duckdb.connect(
@@ -87,8 +89,8 @@ def open_problems(workspace: Workspace) -> Connection:
     connection.execute("CREATE SCHEMA internal")  # `SHOW TABLES` does not list what is in it.
     if not workspace.is_local:
         connection.register_filesystem(workspace.fs)
-    for table, files in problem_files(workspace).items():
-        schema = PROBLEM_TABLES[table]
+    for table, schema in PROBLEM_TABLES.items():
+        files = snapshot.files[table]
         source = _scan(workspace, files) if files else _empty(schema)
         connection.execute(f"CREATE VIEW {table} AS SELECT * FROM {source}")
     return connection
@@ -96,14 +98,20 @@ def open_problems(workspace: Workspace) -> Connection:
 
 @named_errors()
 def open_tables(
-    workspace: Workspace, round: int | None = None, up_to: int | None = None
+    workspace: Workspace,
+    round: int | None = None,
+    up_to: int | None = None,
+    verify: Collection[str] = (),
 ) -> Connection:
     """A connection with a view of every table, as committed at this moment, of one round or all.
 
-    `up_to` leaves out later rounds.
+    `up_to` leaves out later rounds. DuckDB tests no checksum, so whoever makes training data names
+    the tables that it reads in `verify`. Their files are then checked, and a lost commit raises.
     """
-    connection = open_problems(workspace)
-    attempts = [a for a in sound_attempts(workspace, round) if up_to is None or a.round <= up_to]
+    connection = open_problems(workspace, verify)
+    notice_lost_commits(workspace, round, strict=bool(verify))
+    attempts = sound_attempts(workspace, round, verify)
+    attempts = [attempt for attempt in attempts if up_to is None or attempt.round <= up_to]
     lost = superseded(attempts)
     if lost:
         rows = [{"attempt": name, "problem_id": key} for name in lost for key in lost[name]]

@@ -10,7 +10,7 @@ from typing import Any
 
 from stepmine import __version__
 from stepmine.curation.card import card
-from stepmine.curation.catalog import open_catalog, query_errors
+from stepmine.curation.catalog import VIEWS, open_catalog, query_errors
 from stepmine.curation.dataset import SPLIT_RULE, SPLITS, Written, check_shape, write_splits
 from stepmine.curation.formats import TRAINERS, check_format, companions
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
@@ -129,7 +129,13 @@ def _session(
 ) -> Iterator[Connection]:
     if not 0.25 <= memory_gb <= 2**20:
         raise UsageError(f"The memory limit must be at least 0.25 GB, not {memory_gb}.")
-    with open_catalog(store, round, up_to) as connection, query_errors(f"The recipe {recipe.name}"):
+    # These are large or of no use to most recipes, and no view is built on them.
+    sql = " ".join(recipe.queries).lower()
+    unread = {table for table in ("nodes", "states", "rejects") if table not in sql}
+    with (
+        open_catalog(store, round, up_to, VIEWS.keys() - unread) as connection,
+        query_errors(f"The recipe {recipe.name}"),
+    ):
         if round is not None and not connection.sql("FROM outcomes LIMIT 1").fetchall():
             known = sorted({manifest["round"] for manifest in read_manifests(store)} - {round})
             others = f"Name one of {', '.join(map(str, known))}, or make" if known else "Make"

@@ -1,19 +1,15 @@
 """Recovering from damaged files."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepmine.grading import open_grader
-from stepmine.jobs.preflight import wait_for
-from stepmine.jobs.regrade import Regrader
+from stepmine.jobs.adopt import rebuild
+from stepmine.jobs.repair_imports import repair_imports
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.schemas.result_tables import SOURCE_TABLES
-from stepmine.store.attempts import Attempt, read_attempts
-from stepmine.store.integrity import damaged_files
-from stepmine.store.recovery import drop_damaged_imports, restore_records
-from stepmine.store.stored_trees import read_sources
-from stepmine.store.sweep import retire
-from stepmine.store.workspace import Workspace
+from stepmine.store.attempts import Attempt, read_records, superseded
+from stepmine.store.recovery import restore_records
+from stepmine.store.remains import Finished, read_remains
+from stepmine.store.sweep import retire, sweep
+from stepmine.store.workspace import TRASH, Workspace
 
 
 @dataclass(frozen=True)
@@ -27,37 +23,49 @@ class RepairReport:
     """Problems whose trees are lost. The next `generate` searches them again."""
     needs_import: bool
     """Whether imported rows were lost. Their trees are kept, and count once they are back."""
+    estimated: int = 0
+    """Rebuilt problems whose `prompt_tokens` were lost, and are now a share of their commit's."""
+    waiting: tuple[str, ...] = ()
+    """Why some whole trees cannot be rebuilt yet, and the remedy. They stay where they are."""
+    trashed: tuple[str, ...] = ()
+    """What this call moved to the workspace's `trash/`."""
 
 
 def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
-    """Check every file against its checksum, and rebuild or drop what is damaged."""
+    """Check every file against its checksum, adopt whole trees, and rebuild what is damaged.
+
+    Nothing is deleted: what it takes out of the workspace goes to `trash/`.
+    """
     store = Workspace.open(workspace)
-    imported, lost_imports = drop_damaged_imports(store)
-    damaged = [store.uri(path) for path in lost_imports + restore_records(store)]
-    attempts = read_attempts(store)
-    rebuild, dropped = [], 0
+    old_trash = store.sizes(TRASH)
+    imports = repair_imports(store)
+    attempts, damaged = read_records(store, None)[0], list(imports.damaged)
+    sound, mendable, hopeless = list[Attempt](), list[Attempt](), list[Attempt]()
     for attempt in attempts:
-        if files := damaged_files(store, attempt):
-            damaged += map(store.uri, files)
-            if any(attempt.path(table) in files for table in SOURCE_TABLES):
-                retire(store, attempt)
-                dropped += len(attempt.problems)
-            else:
-                rebuild.append(attempt)
-    if rebuild:
-        wait_for(_rebuild(store, rebuild))
+        remains = read_remains(store, attempt.round, attempt.name, attempt)
+        damaged += map(attempt.path, sorted(remains.lost))
+        (sound if not remains.lost else mendable if remains.has_trees else hopeless).append(attempt)
+
+    lost = superseded(sound + mendable)
+    needless = [a for a in mendable if len(lost.get(a.name, ())) == len(a.problems)]
+    for attempt in hopeless + needless:
+        retire(store, attempt)
+    damaged += restore_records(store)
+    rebuilt = rebuild(store, None, [attempt for attempt in mendable if attempt not in needless])
+    kept = read_records(store, None)[0]
+    if not rebuilt.waiting:
+        for round in sorted({attempt.round for attempt in kept}):
+            sweep(store, round)
+
+    finished = Finished(kept)
+    gone = {(a.round, a.run, problem) for a in hopeless for problem in a.problems}
     return RepairReport(
-        checked=imported + sum(len(attempt.files) for attempt in attempts),
-        damaged=tuple(damaged),
-        rebuilt=sum(len(attempt.problems) for attempt in rebuild),
-        dropped=dropped,
-        needs_import=bool(lost_imports),
+        checked=imports.checked + sum(len(attempt.files) for attempt in attempts),
+        damaged=tuple(map(store.uri, damaged)),
+        rebuilt=rebuilt.problems,
+        dropped=sum(key not in finished for key in gone),
+        needs_import=imports.lost_rows,
+        estimated=rebuilt.estimated,
+        waiting=tuple(sorted(rebuilt.waiting)),
+        trashed=tuple(store.uri(path) for path in store.sizes(TRASH) if path not in old_trash),
     )
-
-
-async def _rebuild(store: Workspace, attempts: Sequence[Attempt]) -> None:
-    async with open_grader() as grader:
-        regrader = Regrader(store, grader)
-        for attempt in attempts:
-            sources = read_sources(store, attempt)
-            regrader.replace(attempt, await regrader.relabel(attempt, sources))

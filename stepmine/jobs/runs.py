@@ -1,12 +1,12 @@
 """Taking one run as far as it will go: check, plan what is missing, drive it, and tidy up."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 from stepmine.curation.backlog import TRAINING, Backlog, Scope
 from stepmine.jobs import manifest
+from stepmine.jobs.adopt import adopt
 from stepmine.jobs.orders import check_models, first_order, focused, with_prompts
 from stepmine.jobs.preflight import wait_for
 from stepmine.jobs.trial import TRIES, without_unusable_endpoints
@@ -16,11 +16,8 @@ from stepmine.schemas.purposes import Purpose
 from stepmine.store.attempts import Attempt, read_rows
 from stepmine.store.integrity import sound_attempts
 from stepmine.store.launches import Beat, Launch
-from stepmine.store.recovery import restore_records
 from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 Watch = Callable[[int, Sequence[Beat]], None]
 """Is given the number of problems in the launch, and its heartbeats."""
@@ -60,8 +57,7 @@ def advance(
     """Search the problems in `scope`. With `isolated`, no model loads in this process."""
     job = focused(job, purpose)
     has_peers = _clear_dead_launches(workspace, job.round, run)
-    for record in restore_records(workspace, job.round):
-        log.warning("%s was damaged. Its trees are kept if they were whole.", workspace.uri(record))
+    adopt(workspace, job.round)
     attempts = run_attempts(workspace, job.round, run)
     with closing(Backlog(workspace, job.run, attempts, scope)) as backlog:
         backlog.check()

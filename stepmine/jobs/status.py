@@ -9,6 +9,7 @@ from stepmine.curation.backlog import Scope, count_problems
 from stepmine.schemas.job import RunSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import read_attempts
+from stepmine.store.integrity import notice_lost_commits
 from stepmine.store.launches import Beat, Launch, total
 from stepmine.store.manifests import holds_data, round_run
 from stepmine.store.tally import Tally, tally
@@ -50,6 +51,7 @@ class RoundStatus(Tally):
 def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
     """The state of each round that has results or is running."""
     store = Workspace.open(workspace)
+    notice_lost_commits(store)
     attempts = [each for each in read_attempts(store) if holds_data(each.round, each.run)]
     live: dict[tuple[int, str], list[tuple[Launch, list[Beat]]]] = {}
     for launch in Launch.all(store):

@@ -18,7 +18,7 @@ from stepmine.jobs.export import export
 from stepmine.jobs.job_file import Overrides, validated
 from stepmine.jobs.preflight import wait_for
 from stepmine.jobs.train_prober import train_prober
-from stepmine.models.hub import check_model
+from stepmine.models.hub import check_model, fingerprint
 from stepmine.problems.contamination import Matcher, held_out_matcher
 from stepmine.problems.sources import Source, find_sources
 from stepmine.schemas.errors import StorageError, UsageError
@@ -28,6 +28,7 @@ from stepmine.schemas.train_specs import ProberTrainSpec, RewardTrainSpec, Train
 from stepmine.store.attempts import read_attempts
 from stepmine.store.manifests import holds_data
 from stepmine.store.models import OWN_NAME, RECORD, model_folder, model_name, own_folder
+from stepmine.store.problem_store import latest_snapshot
 from stepmine.store.workspace import Workspace
 from stepmine.training import prm800k, process
 from stepmine.training.order import TrainOrder
@@ -86,7 +87,11 @@ def train(
         "stepmine_version": __version__,
         "kind": kind,
         "round": round,
-        "base": {"model": base.model, "revision": check_model(base).revision},
+        "base": {
+            "model": base.model,
+            "revision": check_model(base).revision,
+            "weights": fingerprint(base.model),
+        },
         "settings": spec.model_dump(mode="json"),
     }
     if not (folder / RECORD).is_file():
@@ -185,6 +190,7 @@ def _held_out(workspace: Location) -> Matcher:
         store = Workspace.open(workspace)
     except UsageError:
         return Matcher(())
+    latest_snapshot(store).verify(store, ["held_out"])
     return held_out_matcher(store)
 
 
@@ -196,10 +202,24 @@ def _describe(data: Path, rated: Sequence[Source]) -> dict[str, Any]:
             checksums[os.path.basename(source.name)] = sha256(path)
     if not checksums:
         raise UsageError(f"{data} holds no export. Make one with `stepmine export --format trl`.")
-    manifest = None
-    with suppress(OSError, ValueError):
-        manifest = json.loads((data / MANIFEST).read_bytes())
-    return {"sha256": checksums, "manifest": manifest}
+    return {"sha256": checksums, "manifest": _checked_manifest(data, checksums)}
+
+
+def _checked_manifest(data: Path, checksums: Mapping[str, str]) -> dict[str, Any] | None:
+    """An export's manifest, if it has one. Raises unless the data files are as it lists them."""
+    if not (path := data / MANIFEST).is_file():
+        return None
+    remedy = f"Export it again; or, if you changed the data on purpose, delete {path}."
+    try:
+        manifest = dict(json.loads(path.read_bytes()))
+        listed = {name: file["sha256"] for name, file in manifest.get("files", {}).items()}
+    except (AttributeError, KeyError, OSError, TypeError, ValueError):
+        raise StorageError(f"{path} is damaged. {remedy}") from None
+    for name, expected in listed.items():
+        if name.endswith(".parquet") and checksums.get(name) != expected:
+            fault = "is damaged: it fails its checksum" if name in checksums else "is missing"
+            raise StorageError(f"{data / name} {fault}. {remedy}")
+    return manifest
 
 
 def _forget_other_checkpoints(work: Path, record: dict[str, Any]) -> None:
@@ -217,14 +237,24 @@ def _forget_other_checkpoints(work: Path, record: dict[str, Any]) -> None:
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     def facts(record: Mapping[str, Any]) -> dict[str, Any]:
         settings = {k: v for k, v in record["settings"].items() if k not in _FREE_TO_CHANGE}
-        # A folder's name stays when its workspace moves.
-        known = {"kind": record["kind"], "base model": Path(record["base"]["model"]).name}
+        known = {"kind": record["kind"]}
         return (
             settings | known | ({"data set": record["data"]["sha256"]} if "data" in record else {})
         )
 
     before = facts(old)
-    return [name for name, value in facts(new).items() if before.get(name, value) != value]
+    changed = [name for name, value in facts(new).items() if before.get(name, value) != value]
+    return changed if _same_base(old["base"], new["base"]) else [*changed, "base model"]
+
+
+def _same_base(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """A Hub model is known by its name and commit; a folder by its weights, wherever it lies."""
+    if old["revision"] or new["revision"]:
+        return bool((old["model"], old["revision"]) == (new["model"], new["revision"]))
+    # The first release recorded only the folder. If that has moved, its name is all there is.
+    if weights := old.get("weights") or fingerprint(old["model"]):
+        return bool(weights == new["weights"])
+    return Path(old["model"]).name == Path(new["model"]).name
 
 
 def _launcher(spec: TrainSpec) -> list[str]:

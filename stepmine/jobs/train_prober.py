@@ -46,7 +46,8 @@ def train_prober(
         raise UsageError("Training a prober needs torch. Run `pip install 'stepmine[torch]'`.")
     manifest = _drafts_run(store, spec.run, round)
     folder = own_folder(store, model_name("prober", manifest["round"]), out)
-    with open_tables(store, manifest["round"]) as connection, named_errors():
+    read = ("problems", "outcomes", "trajectories", "states")
+    with open_tables(store, manifest["round"], verify=read) as connection, named_errors():
         values = {"run": manifest["run"], "most": spec.max_problems}
         rows = connection.sql(_DRAFTS, params=values).to_arrow_table()
     correct = np.array(rows["correct"].to_pylist(), dtype=bool).reshape(-1, 2)

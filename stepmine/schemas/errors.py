@@ -1,9 +1,15 @@
 """Expected errors. Each message names the cause and the remedy; the CLI shows no traceback."""
 
+import errno
+
 REPAIR_HINT = (
     "Restore it from a copy, or run `stepmine repair`, which rebuilds what it can and says how to "
     "make the rest again."
 )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class StepmineError(Exception):

@@ -1,18 +1,22 @@
 """Result files, and the commit records that make them visible.
 
 An attempt writes uniquely named files, then creates one record that lists them. Whoever wants to
-delete uncommitted files first takes the record's name with a void record, so that a writer which is
+remove uncommitted files first takes the record's name with a void record, so that a writer which is
 still alive cannot commit files that are gone.
+
+`nodes` is written last of the files, with the rest of the record in its footer. So a killed writer
+leaves either no tree or all of its rows, and a lost record can be written again.
 """
 
+import json
 import re
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import count
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,11 +26,13 @@ from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.totals import totals
-from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
+from stepmine.store.workspace import Workspace, checksum, json_crc32, parquet_bytes, unique_name
 
 Tables = Mapping[str, pa.Table]
 
 VOID = {"void": True}
+FOOTER_KEY = b"stepmine_attempt"
+_SEAL = "record_crc32"
 RECORD = re.compile(r"commits/round=(?P<round>\d+)/(?P<name>[0-9a-f-]+)\.json$")
 RECORD_WRITE_SECONDS = 1.0
 """How long to wait before a record that does not parse is taken for dead, not half written."""
@@ -79,7 +85,7 @@ def commit(
 ) -> Attempt:
     """Publish the rows of some problems of one run, all of them or none."""
     outcomes = tables["outcomes"]
-    contents = {table: parquet_bytes(rows) for table, rows in tables.items()}
+    contents = {table: parquet_bytes(rows) for table, rows in tables.items() if table != "nodes"}
     while True:
         name = unique_name()
         attempt = Attempt(
@@ -89,32 +95,48 @@ def commit(
             status=outcomes["status"][0].as_py(),
             regrade=regrade,
             origin=origin or name,
-            files={
-                table: {"bytes": len(data), "crc32": zlib.crc32(data)}
-                for table, data in contents.items()
-            },
+            files={table: checksum(data) for table, data in contents.items() if table != "nodes"},
             totals=totals(tables),
             problems=outcomes["problem_id"].to_pylist(),
         )
-        try:
-            _write(workspace, attempt, contents)
-        except FileExistsError:  # Voided by a sweep that took it for a dead worker's.
-            workspace.delete([attempt.path(table) for table in contents])
-        else:
+        if (nodes := tables.get("nodes")) is not None:
+            footer = (nodes.schema.metadata or {}) | {FOOTER_KEY: json.dumps(_sealed(attempt))}
+            contents["nodes"] = parquet_bytes(nodes.replace_schema_metadata(footer))
+            attempt.files["nodes"] = checksum(contents["nodes"])
+        if _write(workspace, attempt, contents):
             return attempt
+        workspace.delete([attempt.path(table) for table in contents])
 
 
-def _write(workspace: Workspace, attempt: Attempt, contents: Mapping[str, bytes]) -> None:
+def _write(workspace: Workspace, attempt: Attempt, contents: Mapping[str, bytes]) -> bool:
+    """False if a sweep took the writer for dead, and has voided its record."""
     for table, data in contents.items():
         with workspace.writer(attempt.path(table)) as file:
             file.write(data)
-    path, record = record_path(attempt.round, attempt.name), asdict(attempt)
-    try:
+    path, record = record_path(attempt.round, attempt.name), _sealed(attempt)
+    # An object store's client may resend a write that went through, and meet its own record.
+    with suppress(FileExistsError):
         workspace.write_json(path, record)
-    except FileExistsError:
-        # An object store's client may resend a write that went through, and meet its own record.
-        if workspace.read_json([path]).get(path) != record:
-            raise
+    # A write that stalls succeeds even if its file was taken away meanwhile.
+    return bool(workspace.read_json([path]).get(path) == record)
+
+
+def _sealed(attempt: Attempt) -> dict[str, Any]:
+    """The record with its own checksum, in a place where every release allows another key."""
+    record = asdict(attempt)
+    record["files"]["outcomes"][_SEAL] = json_crc32(record)
+    return record
+
+
+def parse_record(path: str, record: Any) -> Attempt | None:
+    """None if it is void or damaged. The first release's records have no checksum of their own."""
+    with suppress(AttributeError, KeyError, TypeError):
+        seal = record["files"]["outcomes"].pop(_SEAL, None)
+        attempt = Attempt(**record)
+        is_sound = seal is None or seal == json_crc32(record)
+        if is_sound and path == record_path(attempt.round, attempt.name):
+            return attempt
+    return None
 
 
 def read_attempts(workspace: Workspace, round: int | None = None) -> list[Attempt]:
@@ -122,14 +144,16 @@ def read_attempts(workspace: Workspace, round: int | None = None) -> list[Attemp
     for pause in (0, RECORD_WRITE_SECONDS):
         time.sleep(pause)
         attempts, unreadable = read_records(workspace, round)
-        # An empty record is what a kill leaves, and commits nothing.
-        if not (damaged := [path for path, size in unreadable.items() if size]):
+        # An empty record is also what a kill leaves, or a writer that has stalled.
+        if not (damaged := [record_path(*key) for key, size in unreadable.items() if size]):
             return attempts
     raise StorageError(f"{workspace.uri(damaged[0])} is damaged. {REPAIR_HINT}")
 
 
-def read_records(workspace: Workspace, round: int | None) -> tuple[list[Attempt], dict[str, int]]:
-    """The attempts, and the size of each record that is neither an attempt nor void."""
+def read_records(
+    workspace: Workspace, round: int | None
+) -> tuple[list[Attempt], dict[tuple[int, str], int]]:
+    """The attempts; and by round and name, the size of each record that is damaged or empty."""
     folder = "commits" if round is None else f"commits/round={round}"
     for tries in count(1):
         sizes = {path: size for path, size in workspace.sizes(folder).items() if RECORD.match(path)}
@@ -139,12 +163,14 @@ def read_records(workspace: Workspace, round: int | None) -> tuple[list[Attempt]
             break
         if tries == 20:
             raise StorageError(f"{workspace.uri(folder)} keeps changing. Try again in a moment.")
-    attempts = []
-    for path, record in records.items():
-        with suppress(TypeError):
-            attempts += [] if record == VOID else [Attempt(**record)]
-            del sizes[path]
-    return attempts, sizes
+    attempts, unreadable = [], {}
+    for match in filter(None, map(RECORD.match, sizes)):
+        record = records.get(path := match[0])
+        if attempt := parse_record(path, record):
+            attempts.append(attempt)
+        elif record != VOID:
+            unreadable[int(match["round"]), match["name"]] = sizes[path]
+    return attempts, unreadable
 
 
 def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
@@ -153,9 +179,8 @@ def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
     Per run and problem the newest regrade counts, then `done` over `failed`, then the first.
     """
     # A rewrite goes before its source. Otherwise two sweeps could each retire one of the two.
-    ordered = sorted(
-        attempts, key=lambda a: (a.status != "done", a.origin, len(a.problems), a.name)
-    )
+    ordered = sorted(attempts, key=lambda each: each.name, reverse=True)
+    ordered.sort(key=lambda each: (each.status != "done", each.origin, len(each.problems)))
     ordered.sort(key=lambda each: each.regrade, reverse=True)
     seen: dict[tuple[int, str], set[str]] = defaultdict(set)
     lost = {}
@@ -170,7 +195,7 @@ def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
 def read_rows(
     workspace: Workspace, attempt: Attempt, table: str, without: Iterable[str] = ()
 ) -> pa.Table:
-    """One table of an attempt, less the rows of some problems."""
-    rows = workspace.read_table(attempt.path(table))
+    """One table of an attempt, less the rows of some problems. Its checksum is tested."""
+    rows = workspace.checked_table(attempt.path(table), attempt.files[table])
     dropped = pc.is_in(rows["problem_id"], pa.array(list(without), pa.string()))
     return rows.filter(pc.invert(dropped)).cast(RESULT_TABLES[table])

@@ -1,77 +1,71 @@
-"""Getting a workspace to open again after a record or a problem file is damaged."""
+"""Adopting the files that no sound record lists, and clearing away those of no use."""
 
 import time
+from contextlib import suppress
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from stepmine.schemas.result_tables import RESULT_TABLES, TREE_TABLES
-from stepmine.store.attempts import RECORD, RECORD_WRITE_SECONDS, commit, data_path, read_records
-from stepmine.store.problem_store import Transaction, import_lock
+from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.store.attempts import (
+    RECORD_WRITE_SECONDS,
+    VOID,
+    commit,
+    data_path,
+    parse_record,
+    read_records,
+    record_path,
+)
+from stepmine.store.integrity import verify_attempts
+from stepmine.store.remains import Finished, read_remains, unrecorded
 from stepmine.store.workspace import Workspace
 
 
 def restore_records(workspace: Workspace, round: int | None = None) -> list[str]:
-    """Commit anew the files of each record that cannot be read, and return those records.
+    """Commit anew each set of whole files whose record is lost, and return the lost records.
 
-    A record is written last, so its files were whole. If they no longer are, they go with it.
+    Trees that lack some of their other tables stay where they are, to be rebuilt with a grader.
+    All else goes to the trash. This is safe beside writers: at worst their rows are committed
+    twice, and one commit supersedes the other.
     """
-    if not _unreadable(workspace, round):
+    if not (names := orphans(workspace, round)):
         return []
     time.sleep(RECORD_WRITE_SECONDS)
-    found = _unreadable(workspace, round)
-    for record, (its_round, name, files) in found.items():
-        tables = {
-            table: rows.cast(RESULT_TABLES[table])
-            for table, path in files.items()
-            if (rows := _read(workspace, path)) is not None
-        }
-        # Failed problems have only outcomes to lose.
-        if tables.keys() >= TREE_TABLES.keys() | files.keys():
-            commit(workspace, its_round, tables, origin=name)
-        workspace.delete([*files.values(), record])
-    return list(found)
+    names &= orphans(workspace, round)
+    attempts, unreadable = read_records(workspace, round)
+    finished, lost = Finished(attempts), []
+    for its_round, name in sorted(names):
+        remains = read_remains(workspace, its_round, name)
+        is_wanted = remains.has_trees and not finished.covers(remains)
+        if remains.has_trees and not is_wanted:  # A whole tree must not give way to a damaged one.
+            problems = {problem for _, _, problem in remains.results}
+            rivals = [a for a in attempts if a.round == its_round and problems & {*a.problems}]
+            verify_attempts(workspace, rivals, ["nodes"])
+        if is_wanted or (its_round, name) in unreadable:
+            lost.append(record_path(its_round, name))
+        if is_wanted and remains.lost:
+            continue
+        if is_wanted:
+            commit(
+                workspace, its_round, remains.tables, regrade=remains.regrade, origin=remains.origin
+            )
+        discard_orphan(workspace, its_round, name)
+    return lost
 
 
-def _unreadable(
-    workspace: Workspace, round: int | None
-) -> dict[str, tuple[int, str, dict[str, str]]]:
-    """Each such record's round, name and files. An empty one with no files is left as a void."""
-    found = {}
-    for record, size in read_records(workspace, round)[1].items():
-        match = RECORD.match(record)
-        assert match
-        its_round, name = int(match["round"]), match["name"]
-        paths = {table: data_path(table, its_round, name) for table in RESULT_TABLES}
-        files = {table: path for table, path in paths.items() if workspace.exists(path)}
-        if size or files:
-            found[record] = its_round, name, files
-    return found
+def orphans(workspace: Workspace, round: int | None) -> set[tuple[int, str]]:
+    """The round and name of each attempt that has files with no record, or a damaged record."""
+    return unrecorded(workspace, round) | read_records(workspace, round)[1].keys()
 
 
-def drop_damaged_imports(workspace: Workspace) -> tuple[int, list[str]]:
-    """Read every imported file, and take those that fail out of the views.
+def discard_orphan(workspace: Workspace, round: int, name: str) -> None:
+    """Move an attempt to the trash, unless its writer has committed it after all.
 
-    Returns how many were read, and the ones dropped. Importing their sources again restores them.
+    A void record takes its name first, so that a writer which is alive writes its files again.
     """
-    with import_lock(workspace):
-        transaction = Transaction(workspace)
-        files = [(table, path) for table, paths in transaction.base.files.items() for path in paths]
-        damaged = [(table, path) for table, path in files if _read(workspace, path) is None]
-        for table, path in damaged:
-            transaction.remove(table, path)
-        if damaged:
-            transaction.commit()
-    return len(files), [path for _, path in damaged]
-
-
-def _read(workspace: Workspace, path: str) -> pa.Table | None:
-    """None if the file is missing or damaged. A store that cannot be reached raises."""
-    if not workspace.exists(path):
-        return None
-    with workspace.reader(path) as file:
-        data = pa.BufferReader(file.read())
-    try:
-        return pq.ParquetFile(data, page_checksum_verification=True).read()
-    except (pa.ArrowException, OSError):
-        return None
+    path = record_path(round, name)
+    if workspace.exists(path):
+        record = workspace.read_json([path]).get(path)
+        if record != VOID and not parse_record(path, record):
+            workspace.discard([path])
+    with suppress(FileExistsError):
+        workspace.write_json(path, VOID)
+    if workspace.read_json([path]).get(path) == VOID:
+        workspace.discard([data_path(table, round, name) for table in RESULT_TABLES])

@@ -9,14 +9,8 @@ import pyarrow as pa
 
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import SOURCE_TABLES
-from stepmine.store.attempts import Attempt, Tables, read_attempts, read_rows, superseded
+from stepmine.store.attempts import read_attempts, read_rows, superseded
 from stepmine.store.workspace import Workspace
-
-
-def read_sources(workspace: Workspace, attempt: Attempt) -> Tables:
-    """Those of an attempt's tables that its others can be made from."""
-    tables = attempt.files.keys() & SOURCE_TABLES
-    return {table: read_rows(workspace, attempt, table) for table in tables}
 
 
 def by_problem(tables: Mapping[str, pa.Table]) -> dict[str, Rows]:
@@ -51,4 +45,6 @@ class StoredRun:
             return self._recent(self.homes[problem_id])[problem_id]
 
     def _read(self, name: str) -> dict[str, Rows]:
-        return by_problem(read_sources(self._workspace, self._attempts[name]))
+        attempt = self._attempts[name]
+        tables = attempt.files.keys() & SOURCE_TABLES
+        return by_problem({table: read_rows(self._workspace, attempt, table) for table in tables})

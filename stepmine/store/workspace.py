@@ -1,7 +1,7 @@
 """A workspace's files, on any fsspec file system.
 
-Nothing is renamed or overwritten, so the same code is safe on object stores. Paths are relative to
-the workspace unless a name says otherwise.
+Nothing is overwritten, and no commit rests on a rename, so the same code is safe on object stores.
+Paths are relative to the workspace unless a name says otherwise.
 """
 
 import io
@@ -10,7 +10,8 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, Self
@@ -21,15 +22,31 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from stepmine.schemas.columns import FORMAT_VERSION
-from stepmine.schemas.errors import StepmineError, StorageError, UsageError
+from stepmine.schemas.errors import REPAIR_HINT, StepmineError, StorageError, UsageError
 from stepmine.schemas.locations import Location, resolve
 
 MARKER = "stepmine.json"
+TRASH = "trash"
+
+Checksum = Mapping[str, int]
+"""A file's `bytes` and `crc32`. What is not known is left out."""
+
+
+class Damaged(StorageError):
+    """A file is missing, or is not as it was written."""
 
 
 def unique_name() -> str:
     """A name that no other writer will choose, and that sorts by the time it was made."""
     return f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
+
+
+def checksum(data: bytes) -> dict[str, int]:
+    return {"bytes": len(data), "crc32": zlib.crc32(data)}
+
+
+def json_crc32(value: Any) -> int:
+    return zlib.crc32(json.dumps(value, sort_keys=True).encode())
 
 
 def parquet_bytes(rows: pa.Table, row_group_size: int | None = None) -> bytes:
@@ -62,8 +79,8 @@ class Workspace:
             with suppress(FileExistsError):
                 workspace.write_json(MARKER, {"format": FORMAT_VERSION})
         # A marker that does not parse was cut short while the workspace was still empty.
-        marker = workspace.read_json([MARKER]).get(MARKER, {"format": FORMAT_VERSION})
-        if marker["format"] > FORMAT_VERSION:
+        marker = workspace.read_json([MARKER]).get(MARKER, {})
+        if marker.get("format", FORMAT_VERSION) > FORMAT_VERSION:
             raise UsageError(
                 f"The workspace {location} has format {marker['format']}, and this stepmine reads "
                 f"up to format {FORMAT_VERSION}. Upgrade stepmine."
@@ -130,19 +147,62 @@ class Workspace:
                 values[path] = json.loads(content)
         return values
 
-    def write_table(self, path: str, rows: pa.Table, *, row_group_size: int | None = None) -> int:
-        """Write a Zstd Parquet file and return its size in bytes."""
+    def write_table(
+        self, path: str, rows: pa.Table, *, row_group_size: int | None = None
+    ) -> Checksum:
+        """Write a Zstd Parquet file."""
         data = parquet_bytes(rows, row_group_size)
         with self.writer(path) as file:
             file.write(data)
-        return len(data)
+        return checksum(data)
 
     def read_table(self, path: str, columns: Sequence[str] | None = None) -> pa.Table:
         with self.reader(path) as file:
             return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
 
+    def read_checked(self, path: str, expected: Checksum) -> bytes:
+        """A file's bytes. Raises Damaged if it is missing or differs from what is expected."""
+        with self._naming("read", path):
+            try:
+                data: bytes = self.fs.cat_file(self._full(path))
+            except FileNotFoundError:
+                raise Damaged(f"{self.uri(path)} is missing. {REPAIR_HINT}") from None
+        if any(expected.get(key, value) != value for key, value in checksum(data).items()):
+            raise Damaged(f"{self.uri(path)} is damaged: it fails its checksum. {REPAIR_HINT}")
+        return data
+
+    def checked_table(self, path: str, expected: Checksum) -> pa.Table:
+        """A file's rows, likewise. Parquet's own checksums are tested too; they cover its pages."""
+        data = pa.BufferReader(self.read_checked(path, expected))
+        try:
+            return pq.ParquetFile(data, page_checksum_verification=True).read()
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise Damaged(
+                f"{self.uri(path)} is damaged: it does not parse. {REPAIR_HINT}"
+            ) from error
+
+    def whole_table(self, path: str, expected: Checksum | None = None) -> pa.Table | None:
+        """None if the file is missing or damaged. A store that cannot be reached raises."""
+        with suppress(Damaged):
+            return self.checked_table(path, expected or {})
+        return None
+
+    def discard(self, paths: Sequence[str]) -> None:
+        """Move files to the same paths under `trash/`. One that is already gone is no error."""
+        for path in filter(self.exists, paths):
+            target = f"{TRASH}/{path}"
+            if self.exists(target):
+                target += f".{unique_name()}"
+            with self._naming("move to the trash", path), suppress(FileNotFoundError):
+                if self.is_local:
+                    os.makedirs(os.path.dirname(self._full(target)), exist_ok=True)
+                    shutil.move(self._full(path), self._full(target))
+                else:
+                    self.fs.cp_file(self._full(path), self._full(target))
+                    self.fs.rm_file(self._full(path))
+
     def delete(self, paths: Sequence[str]) -> None:
-        """Remove files. One that is already gone is no error."""
+        """Remove files for good. One that is already gone is no error."""
         for path in paths:
             with self._naming("delete", path), suppress(FileNotFoundError):
                 self.fs.rm_file(self._full(path))
