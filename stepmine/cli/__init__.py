@@ -84,7 +84,7 @@ def main() -> None:
             app(prog_name="stepmine")
         finally:
             with suppress(BrokenPipeError):
-                sys.stdout.flush()  # Or a full disk would show only as Python exits.
+                print(end="", flush=True)  # Or a full disk would show only as Python exits.
     except SystemExit as end:
         if end.code != _INTERRUPTED:
             raise
@@ -99,7 +99,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try its buffer again.
         terminal.fail(
             f"Cannot write {error.filename or 'the output or a temporary file'}: "
-            f"{os.strerror(error.errno or 0)}. Make room there, or point TMPDIR at a larger disk, "
+            f"{error.strerror}. Make room there, or point TMPDIR at a larger disk, "
             "and run the same command again."
         )
         sys.exit(1)

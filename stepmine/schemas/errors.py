@@ -9,7 +9,10 @@ REPAIR_HINT = (
 
 
 def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if not isinstance(error, OSError):
+        return False
+    has_no_scratch = "No usable temporary directory" in str(error)  # `tempfile` gives it no code.
+    return has_no_scratch or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class StepmineError(Exception):

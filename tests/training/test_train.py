@@ -1,6 +1,7 @@
 """`train`, on a round of the simulated policy, with a real tokenizer and a tiny Llama."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -206,3 +207,29 @@ def test_each_objective_has_its_recipe_and_its_name(objective, recipe, base, min
     assert made.folder == str(mined_copy / f"models/{objective}-1")
     assert made.record["data"]["manifest"]["recipe"]["name"] == recipe
     assert read_calibration(RewardSpec(model=made.folder)).objective == objective
+
+
+@pytest.mark.parametrize("release", ["this", "first"])
+def test_a_base_model_is_known_by_its_weights(mined, base, tmp_path, release):
+    def run(model):
+        where = {"workspace": mined, "out": tmp_path / "out"}
+        return stepmine.train("policy", model=str(model), overrides=QUICK, **where)
+
+    first, other = (shutil.copytree(base, tmp_path / name / "final") for name in "ab")
+    record = run(first).record
+    shutil.copy(tmp_path / "out/model.safetensors", other)
+    if release == "first":
+        del record["base"]["weights"]
+        (tmp_path / "out/stepmine_model.json").write_text(json.dumps(record))
+    with pytest.raises(stepmine.UsageError, match="another base model"):
+        run(other)
+    assert run(first.parent.rename(tmp_path / "moved") / "final").record == record
+
+
+@pytest.mark.parametrize("name", ["train.parquet", "validation.parquet", "manifest.json"])
+def test_a_damaged_export_is_not_trained_on(mined, base, tmp_path, name):
+    data = tmp_path / "data"
+    stepmine.export("sft", workspace=mined, format="trl", out=data, validation=0.2)
+    (data / name).write_bytes((data / name).read_bytes()[1:])
+    with pytest.raises(stepmine.StepmineError, match=f"{name} is damaged"):
+        stepmine.train("policy", model=base, data=data, out=tmp_path / "out", overrides=QUICK)
