@@ -73,7 +73,7 @@ def _show(result: "Estimate") -> None:
     )
     notes = [f"The pilot's rows are stored as the run {result.run}; no training recipe takes them."]
     drops = terminal.drops(result.steps, result.dropped_steps, result.drop_cause)
-    notes.append(f"Dropped steps in the pilot: {drops}.")
+    notes.append(f"The pilot dropped {drops}.")
     if result.failed:
         notes.append(f"{result.failed:,} of the pilot's problems failed, and are left out.")
     if not result.was_saturated:

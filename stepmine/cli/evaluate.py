@@ -66,7 +66,7 @@ def _show(evaluation: "Evaluation") -> None:
         else "",
         "Problems": f"{evaluation.done:,}",
         "Failed": f"{evaluation.failed:,}, left out" if evaluation.failed else "",
-        "Dropped steps": terminal.drops(
+        "Dropped": terminal.drops(
             evaluation.steps, evaluation.dropped_steps, evaluation.drop_cause
         ),
         "Tokens": f"{own.generated_tokens:,.0f} generated for each problem" if own else "",

@@ -75,7 +75,7 @@ def show(summary: "Summary", workspace: str) -> None:
         "Failed": terminal.failures(summary.failed, summary.unusable),
         "Trajectories": f"{summary.trajectories:,}",
         "Pairs": f"{summary.pairs:,}",
-        "Dropped steps": terminal.drops(summary.steps, summary.dropped_steps, summary.drop_cause),
+        "Dropped": terminal.drops(summary.steps, summary.dropped_steps, summary.drop_cause),
         "Tokens": f"{summary.generated_tokens:,} generated, {summary.prompt_tokens:,} in prompts",
         "This run": this_run(call, summary.seconds),
     }

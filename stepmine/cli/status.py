@@ -53,7 +53,7 @@ def _show(state: "RoundStatus") -> None:
         "Failed": terminal.failures(state.failed, state.unusable) or "0",
         "Solved": terminal.share(state.solved, state.done),
         "Data": f"{state.trajectories:,} trajectories, {state.pairs:,} pairs",
-        "Dropped steps": terminal.drops(state.steps, state.dropped_steps, state.drop_cause),
+        "Dropped": terminal.drops(state.steps, state.dropped_steps, state.drop_cause),
         "Tokens": f"{state.generated_tokens:,} generated",
     }
     phase = "finished" if state.done + state.failed >= state.problems else "not running"

@@ -39,7 +39,10 @@ def failures(failed: int, unusable: int) -> str:
 
 def drops(steps: int, dropped: int, cause: str | None) -> str:
     """The share of steps that were dropped, and the main cause."""
-    return share(dropped, steps) + (f", most often for {cause}" if cause else "") if steps else ""
+    if not steps:
+        return ""
+    mostly = f", most often for {cause}" if cause else ""
+    return f"{dropped:,} of {steps:,} steps ({dropped / steps:.1%}){mostly}"
 
 
 def percent(value: float, low: float, high: float) -> str:

@@ -108,7 +108,8 @@ class Miner:
             self._review_if_stalled()
             ruling = await case.ruling
         # In a test, a sound model that writes nothing usable has missed the problem.
-        is_miss = ruling is Ruling.SOUND and not self._order.purpose.makes_data
+        can_write = ruling is Ruling.SOUND or any(e.has_usable for e in case.efforts.values())
+        is_miss = can_write and not self._order.purpose.makes_data
         return rows if is_miss or case.was_tried else self._unusable(case)
 
     def _review_if_stalled(self) -> None:

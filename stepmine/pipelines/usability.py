@@ -53,8 +53,10 @@ class Effort:
     """What one endpoint did on one problem."""
 
     failures: Sequence[Failure]
+    has_usable: bool
+    """Over SOUND_SHARE of its steps were usable."""
     is_sound: bool
-    """It wrote usable steps, which led to an answer or to code that failed."""
+    """Those steps led to an answer or to code that failed."""
 
     @property
     def is_real_try(self) -> bool:
@@ -77,7 +79,7 @@ def efforts(nodes: Sequence[Row]) -> dict[str, Effort]:
         dropped = [Failure.of(step) for step in steps if not _is_usable(step)]
         has_usable = len(dropped) < (1 - SOUND_SHARE) * len(steps)
         failures = at_dead_ends if has_usable or not dropped else dropped
-        found[endpoint] = Effort(failures, is_sound=is_tried and has_usable)
+        found[endpoint] = Effort(failures, has_usable, is_sound=is_tried and has_usable)
     return found
 
 

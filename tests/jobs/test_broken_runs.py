@@ -232,7 +232,7 @@ def test_dropped_steps_have_errors_and_their_share_is_shown(tmp_path):
         assert rows(workspace, kinds) == [("duplicate",), ("ok",)]
         ((dropped, steps),) = rows(workspace, "SELECT count(error), count(parent_id) FROM nodes")
         said.append(cli("estimate", job_for(server), workspace))
-    share = f"{dropped:,} of {steps:,} ({dropped / steps:.1%}), most often for malformed"
+    share = f"{dropped:,} of {steps:,} steps ({dropped / steps:.1%}), most often for malformed"
     assert [share in each.stdout for each in said] == [True] * 3, said
 
 

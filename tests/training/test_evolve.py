@@ -84,7 +84,10 @@ def test_two_rounds_killed_and_resumed_in_the_middle(crammer, workspace, tmp_pat
     assert makers[-1] == "policy-1"
 
     files = sorted(workspace.rglob("*"))
-    assert len(stepmine.evolve(job, workspace=workspace).rounds) == 2
+    result = stepmine.evolve(job, workspace=workspace)
+    assert [(each.round, each.pass_at_1.value) for each in result.rounds] == query(
+        workspace, "SELECT round, accuracy FROM evaluations WHERE run LIKE '%tuned' ORDER BY 1"
+    )
     assert sorted(workspace.rglob("*")) == files
 
 
