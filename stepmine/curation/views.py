@@ -17,7 +17,7 @@ from stepmine.schemas.problem_tables import PROBLEM_TABLES
 from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, superseded
 from stepmine.store.integrity import notice_lost_commits, sound_attempts
-from stepmine.store.problem_store import latest_snapshot
+from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace, unique_name
 
 Connection = duckdb.DuckDBPyConnection
@@ -78,8 +78,7 @@ def batches(
 @named_errors()
 def open_problems(workspace: Workspace, verify: Collection[str] = ()) -> Connection:
     """A connection with the views `problems` and `rejects`. `verify` is as in `open_tables`."""
-    snapshot = latest_snapshot(workspace)
-    snapshot.verify(workspace, PROBLEM_TABLES.keys() & verify)
+    snapshot = verified_snapshot(workspace, PROBLEM_TABLES.keys() & verify)
     # DuckDB makes this folder if it must spill, and removes it. Its default is `./.tmp`.
     spill = os.path.join(tempfile.gettempdir(), f"stepmine-spill-{unique_name()}")
     connection = duckdb.connect(

@@ -11,7 +11,7 @@ from stepmine.jobs.preflight import wait_for
 from stepmine.jobs.regrader import CannotLabel, Regrader
 from stepmine.schemas.result_tables import OUTCOMES
 from stepmine.store.attempts import Attempt
-from stepmine.store.problem_store import latest_snapshot
+from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.recovery import discard_orphan, orphans, restore_records
 from stepmine.store.remains import Remains, read_remains
 from stepmine.store.sweep import retire
@@ -31,7 +31,7 @@ class Rebuilt:
 
 def adopt(store: Workspace, round: int | None) -> None:
     """Get ready to write to a round: check the problems, and adopt trees whose record is lost."""
-    latest_snapshot(store).verify(store, ["problems"])
+    verified_snapshot(store, ["problems"])
     if records := restore_records(store, round):
         for record in records:
             log.warning("%s was lost. Its trees are kept if they are whole.", store.uri(record))
@@ -67,7 +67,7 @@ async def _rebuild(store: Workspace, found: Iterable[tuple[int, str, Attempt | N
             if attempt:
                 retire(store, attempt)
             else:
-                discard_orphan(store, round, name)
+                discard_orphan(store, round, name, with_record=True)
             rebuilt.problems += len(new["outcomes"])
             rebuilt.estimated += len(new["outcomes"]) * ("outcomes" in remains.lost)
     return rebuilt

@@ -28,7 +28,7 @@ from stepmine.schemas.train_specs import ProberTrainSpec, RewardTrainSpec, Train
 from stepmine.store.attempts import read_attempts
 from stepmine.store.manifests import holds_data
 from stepmine.store.models import OWN_NAME, RECORD, model_folder, model_name, own_folder
-from stepmine.store.problem_store import latest_snapshot
+from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace
 from stepmine.training import prm800k, process
 from stepmine.training.order import TrainOrder
@@ -190,7 +190,7 @@ def _held_out(workspace: Location) -> Matcher:
         store = Workspace.open(workspace)
     except UsageError:
         return Matcher(())
-    latest_snapshot(store).verify(store, ["held_out"])
+    verified_snapshot(store, ["held_out"])
     return held_out_matcher(store)
 
 

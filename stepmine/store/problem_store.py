@@ -12,7 +12,7 @@ shows that its snapshot was lost.
 import fcntl
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.problem_tables import IMPORT_TABLES, PROBLEM_TABLES
-from stepmine.store.workspace import Checksum, Workspace, checksum, json_crc32, unique_name
+from stepmine.store.workspace import Checksum, Damaged, Workspace, checksum, json_crc32, unique_name
 
 _COMMITS = "commits/imports"
 _SNAPSHOT = re.compile(rf"{_COMMITS}/(\d+)\.json")
@@ -43,12 +43,6 @@ class Snapshot:
     def checksum(self, path: str) -> Checksum:
         size = {"bytes": self.files[table_of(path)][path]}
         return size | ({"crc32": self.crc32[path]} if path in self.crc32 else {})
-
-    def verify(self, workspace: Workspace, tables: Iterable[str] = IMPORT_TABLES) -> None:
-        """Raise if one of some tables' files is missing or damaged. This reads every byte."""
-        for path in (path for table in tables for path in self.files[table]):
-            read = workspace.read_checked if path in self.crc32 else workspace.checked_table
-            read(path, self.checksum(path))
 
 
 def snapshot_path(number: int) -> str:
@@ -77,6 +71,22 @@ def latest_snapshot(workspace: Workspace) -> Snapshot:
                 f"imports does not list {path}. {REPAIR_HINT}"
             )
     return snapshot
+
+
+def verified_snapshot(workspace: Workspace, tables: Collection[str] = IMPORT_TABLES) -> Snapshot:
+    """The newest snapshot, after every byte of some tables' files has passed its checksum."""
+    while True:
+        snapshot = latest_snapshot(workspace)
+        try:
+            for path in (path for table in tables for path in snapshot.files[table]):
+                read = workspace.read_checked if path in snapshot.crc32 else workspace.checked_table
+                read(path, snapshot.checksum(path))
+        except Damaged:
+            # Unless an import has just replaced the file.
+            if not workspace.exists(snapshot_path(snapshot.next_number)):
+                raise
+        else:
+            return snapshot
 
 
 def newest_whole_snapshot(workspace: Workspace) -> Snapshot:
@@ -153,7 +163,7 @@ class Transaction:
     def __init__(self, workspace: Workspace, base: Snapshot | None = None) -> None:
         """`base` stands in for a newest snapshot that was lost, and is committed even unchanged."""
         self.workspace = workspace
-        self.base = base or latest_snapshot(workspace)
+        self.base = base or verified_snapshot(workspace)
         self._is_restored = base is not None
         self._files = {table: dict(files) for table, files in self.base.files.items()}
         self._crc32 = dict(self.base.crc32)
@@ -185,7 +195,6 @@ class Transaction:
 
         Raises FileExistsError if another import committed first.
         """
-        self.base.verify(self.workspace)  # Or damaged rows would get a new checksum.
         number = self.base.next_number
         settled = [path for path in _data_files(self.workspace) if number_of(path) <= number]
         dead = [path for path in settled if path not in self._files[table_of(path)]]

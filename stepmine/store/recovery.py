@@ -46,7 +46,7 @@ def restore_records(workspace: Workspace, round: int | None = None) -> list[str]
             commit(
                 workspace, its_round, remains.tables, regrade=remains.regrade, origin=remains.origin
             )
-        discard_orphan(workspace, its_round, name)
+        discard_orphan(workspace, its_round, name, with_record=(its_round, name) in unreadable)
     return lost
 
 
@@ -55,13 +55,15 @@ def orphans(workspace: Workspace, round: int | None) -> set[tuple[int, str]]:
     return unrecorded(workspace, round) | read_records(workspace, round)[1].keys()
 
 
-def discard_orphan(workspace: Workspace, round: int, name: str) -> None:
+def discard_orphan(workspace: Workspace, round: int, name: str, *, with_record: bool) -> None:
     """Move an attempt to the trash, unless its writer has committed it after all.
 
     A void record takes its name first, so that a writer which is alive writes its files again.
+    `with_record` removes an unreadable record to make way. Only a caller that has read the files
+    since that record appeared may ask for it.
     """
     path = record_path(round, name)
-    if workspace.exists(path):
+    if with_record:
         record = workspace.read_json([path]).get(path)
         if record != VOID and not parse_record(path, record):
             workspace.discard([path])

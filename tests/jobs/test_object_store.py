@@ -99,6 +99,17 @@ def test_a_whole_round(bucket, mined, simulated_server, tmp_path):
     assert fsspec.filesystem("s3").exists(f"{bucket}/sft/README.md")
 
 
+def test_an_unfinished_copy_is_repaired(bucket, mined):
+    fs, workspace = fsspec.filesystem("s3"), f"{bucket}/copy"
+    for file in mined.rglob("*.*"):
+        if (path := file.relative_to(mined)).parts[0] not in ("commits", "pairs"):
+            fs.put_file(str(file), f"{workspace}/{path}")
+    report = stepmine.repair(workspace=workspace)
+    assert all_rows(workspace) == all_rows(mined)
+    assert report.trashed
+    assert all(map(fs.exists, report.trashed))
+
+
 def test_a_missing_bucket_is_a_clear_error(bucket):
     with pytest.raises(stepmine.UsageError, match="no workspace at s3://nosuch/x"):
         stepmine.status(workspace="s3://nosuch/x")

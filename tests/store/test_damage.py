@@ -204,6 +204,13 @@ def test_no_flipped_bit_gets_a_new_checksum(mined_copy, simulated_server, table,
         run()
 
 
+def test_an_import_names_a_file_whose_columns_are_damaged(mined_copy):
+    (file,) = mined_copy.glob("problems/*")
+    file.write_bytes(file.read_bytes().replace(b"gold_settled", b"gold_settlee"))
+    with pytest.raises(StorageError, match=f"{file.name} is damaged"):
+        import_simulated(mined_copy.parent, 25)
+
+
 def test_an_object_store_has_a_trash_too(mined, tmp_path):
     fs, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     fs.put(str(mined), root, recursive=True)
