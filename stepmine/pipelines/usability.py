@@ -4,21 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepmine.schemas.records import USABLE, Action, Row, Status, drop_cause
+from stepmine.schemas.records import USABLE, Action, Row, Status, Verdict, drop_cause
 
 SOUND_SHARE = 0.1
 """A model is broken if no more than this share of its steps, or of its problems, is usable."""
 
 _SAMPLE_CHARS = 200
 _DEPTH_LIMIT, _TOKEN_BUDGET, _MISSING_LIBRARY = "max_depth", "token_budget", "ModuleNotFoundError"
+_IDLE, _NO_RESULT = "idle_steps", "no_result"
 _FOLLOW_THE_PROMPT = (
     "Check that the model can follow the prompt: `policy.prompt: tuned` is only for a model "
     "trained on exports, and a chat model may need policy.chat_template. A server must leave "
     "special tokens in the text, and must not end a sample at a marker without naming it."
 )
 _REMEDIES = {
-    Status.MALFORMED: _FOLLOW_THE_PROMPT,
-    Status.SYNTAX_ERROR: _FOLLOW_THE_PROMPT,
     Status.TRUNCATED: "If the text is a good step, raise policy.max_step_tokens or the length of "
     f"the model's context, or shorten the prompt. If not: {_FOLLOW_THE_PROMPT}",
     Status.TIMEOUT: "If the code is good, raise sandbox.timeout_seconds.",
@@ -28,13 +27,13 @@ _REMEDIES = {
     _DEPTH_LIMIT: "If the steps are good, raise search.max_depth.",
     _TOKEN_BUDGET: "Raise search.token_budget.",
 }
-_NO_TRY = (Status.MALFORMED, Status.TRUNCATED, _MISSING_LIBRARY, _TOKEN_BUDGET)
+_NO_TRY = (Status.MALFORMED, Status.TRUNCATED, _MISSING_LIBRARY, _TOKEN_BUDGET, _IDLE, _NO_RESULT)
 """Causes that say nothing of how hard the problem is."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a path reached no answer."""
+    """Why a path gave no whole solution."""
 
     cause: str
     error: str
@@ -66,7 +65,7 @@ class Effort:
 
 def efforts(nodes: Sequence[Row]) -> dict[str, Effort]:
     """Each endpoint's part in a problem's trees. Steps that were read from storage have none."""
-    is_answered = any(node["terminal"] and node["rollouts_ended"] for node in nodes)
+    is_answered = any(map(_is_whole_solution, nodes))
     at_dead_ends = [] if is_answered else _dead_ends(nodes)
     raised = [each for each in at_dead_ends if each.cause != _DEPTH_LIMIT]
     is_tried = is_answered or _are_mistakes(raised)
@@ -97,6 +96,14 @@ def _is_usable(step: Row) -> bool:
     return step["status"] in USABLE and (step["action"] != Action.CHECK or bool(step["answer"]))
 
 
+def _is_whole_solution(end: Row) -> bool:
+    """Whether a rollout ended here with an answer that is right, or that its code had a part in."""
+    is_backed = (
+        end["printed"] or not Action(end["action"]).is_code or end["verdict"] == Verdict.CORRECT
+    )
+    return bool(end["rollouts_ended"] and end["answer"] and is_backed)
+
+
 def _are_mistakes(failures: Sequence[Failure]) -> bool:
     """Bad syntax may be a slip or no code at all, and so counts for neither side."""
     causes = [each.cause for each in failures if each.cause != Status.SYNTAX_ERROR]
@@ -104,18 +111,22 @@ def _are_mistakes(failures: Sequence[Failure]) -> bool:
 
 
 def _dead_ends(nodes: Sequence[Row]) -> list[Failure]:
-    """What stopped the rollouts of trees that hold no answer."""
+    """What ended the rollouts of trees that hold no whole solution."""
     dropped = defaultdict(list)
     for node in nodes:
         if not _is_usable(node):
             dropped[node["tree"], node["parent_id"]].append(Failure.of(node))
-    too_deep = "No solution ended within the most steps allowed."
+    effects = [node["effect"] for node in nodes if node["status"] == Status.OK]
+    too_deep = _DEPTH_LIMIT, "No solution ended within the most steps allowed."
+    if 2 * effects.count([]) > len(effects):
+        too_deep = _IDLE, "No solution ended, and most steps computed nothing new."
+    no_result = _NO_RESULT, "A solution ended with no answer, or its code printed nothing."
     failures = [
         failure
         for node in nodes
         if node["rollouts_ended"]
         for failure in dropped[node["tree"], node["node_id"]]
-        or [Failure(_DEPTH_LIMIT, too_deep, node["text"])]
+        or [Failure(*(no_result if node["terminal"] else too_deep), node["text"])]
     ]
     unfinished = "The tokens were spent before any rollout ended."
     return failures or [Failure(_TOKEN_BUDGET, unfinished, nodes[-1]["text"])]

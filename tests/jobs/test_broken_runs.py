@@ -93,6 +93,12 @@ BROKEN = {
     "context": ({"intercept": context_of_one_step}, {}, r"context has no room.*shorten the prompt"),
     "budget": ({}, {"token_budget": 5}, r"Raise search\.token_budget"),
     "depth": ({}, {"max_depth": 1}, r"raise search\.max_depth"),
+    "comments alone": (
+        {"write": lambda *_: f"# Hm.\n{markers.END_OF_STEP}"},
+        {},
+        "computed nothing",
+    ),
+    "no box": ({"write": lambda _, text: text.replace("boxed", "bf")}, {}, "with no answer"),
     "nothing runs": ({"write": lambda *_: RAISES}, {}, "ZeroDivisionError"),
     "breaks at once": ({"write": after(1, "!!!!")}, {}, "'!!!!'"),
 }

@@ -99,7 +99,7 @@ def test_a_write_that_fails_names_the_file_and_the_next_run_recovers(simulated_s
     with start_generate(job, workspace, preexec_fn=no_room) as driver:
         output, _ = driver.communicate(timeout=120)
     assert driver.returncode == 1
-    assert f"Error: Cannot write {workspace}/nodes/round=1/" in output
+    assert f"Error: Cannot write {workspace}/trajectories/round=1/" in output
     assert "Traceback" not in output
 
     with start_generate(job, workspace) as driver:
