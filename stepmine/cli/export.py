@@ -45,7 +45,7 @@ def command(
     memory_gb: Annotated[float, typer.Option(help="DuckDB spills to disk beyond this.")] = 2,
 ) -> None:
     """Write a recipe's rows as a dataset that a trainer loads unchanged."""
-    from stepmine.curation.formats import check_format
+    from stepmine.curation.trainers import check_format
     from stepmine.jobs.export import EmptyExport, export, funnel
 
     parameters = dict(map(_setting, settings or ()))

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
-from stepmine.curation.formats import FORMATS, PLAIN, TRAINERS, Layout
 from stepmine.curation.json_values import with_plain_types
 from stepmine.curation.sinks import Sink, open_sink
+from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
 from stepmine.curation.views import Connection, batches
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.problem_tables import TRAINABLE
@@ -51,6 +52,14 @@ class Written:
     """How many of the problems came from each problem set and file."""
     untrainable: int = 0
     """Rows that the recipe kept, but that no trainer may be given."""
+
+
+def validation_families(family_ids: Sequence[str], share: float) -> set[str]:
+    """Those of the ids that SPLIT_RULE puts in the validation split."""
+    with duckdb.connect() as connection:
+        connection.register("families", pa.table({"family_id": pa.array(family_ids, pa.string())}))
+        rows = connection.sql(f"FROM families WHERE {SPLIT_RULE.format(share=share)}").fetchall()
+    return {family_id for (family_id,) in rows}
 
 
 def check_shape(recipe: str, columns: Sequence[str], format: str) -> Shape | None:
@@ -186,7 +195,7 @@ def _side_counts(returned: Sequence[str]) -> str:
     )
 
 
-def _convert(rows: pa.Table, layout: Layout, start: int) -> pa.Table:
+def _convert(rows: pa.Table, layout: ExampleLayout, start: int) -> pa.Table:
     for name in rows.column_names:
         if rows[name].null_count:
             raise UsageError(

@@ -1,8 +1,4 @@
-"""Grader processes, started on demand and replaced when they end.
-
-They are plain subprocesses: multiprocessing would run an unguarded `__main__` again, and refuses
-to start children inside a daemonic Dask worker.
-"""
+"""Grader processes, started on demand and replaced when they end."""
 
 import asyncio
 import json
@@ -10,18 +6,16 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
-
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from stepmine.schemas.errors import GraderUnavailable
 from stepmine.schemas.records import Verdict
+from stepmine.subprocesses import child_environment
 
 Question = tuple[Literal["judge", "agree"], str, str]
 """A function of the judge module, and its two texts."""
 
-_ATTEMPTS = 3
+_RETRY_PAUSES = (0, 0.2)
 # The bound on a comparison is CPU time. This only catches a process that gets none at all.
 _STALL_SECONDS = 120
 _REPLIES = {f"{verdict}\n".encode(): verdict for verdict in Verdict}
@@ -74,15 +68,13 @@ class _Worker:
         return Verdict.TIMEOUT
 
     async def _start(self) -> asyncio.subprocess.Process:
-        # The child must find this very package, however the parent came by it.
-        path = dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])])
         self._process = process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-W", "ignore", "-m", "stepmine.grading.worker"),
             str(self._cpu_seconds),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))},
+            env=child_environment(),
             start_new_session=True,  # Ctrl-C is for the parent, which stops us in good order.
         )
         assert process.stdout
@@ -96,8 +88,11 @@ class _Worker:
 
 
 def _crash(process: asyncio.subprocess.Process, output: bytes) -> _Crash:
-    last_line = output.decode(errors="replace").strip().rpartition("\n")[2]
-    return _Crash(last_line[:300] or f"exit status {process.returncode}")
+    """An error that names the last line of the output, and holds any traceback as a note."""
+    text = output.decode(errors="replace").strip()
+    crash = _Crash(text.rpartition("\n")[2][:300] or f"exit status {process.returncode}")
+    crash.add_note(text)
+    return crash
 
 
 class Pool:
@@ -112,19 +107,14 @@ class Pool:
         """A crash is tried again in a new process, and then raises GraderUnavailable."""
         worker = await self._idle.get()
         try:
-            try:
-                return await worker.ask(question)
-            except _Crash:  # tenacity costs as much as a comparison, so only failures pay for it.
-                retrying = AsyncRetrying(
-                    retry=retry_if_exception_type(_Crash),
-                    stop=stop_after_attempt(_ATTEMPTS - 1),
-                    wait=wait_exponential(multiplier=0.2),
-                    reraise=True,
-                )
-                return await retrying(worker.ask, question)
+            for pause in _RETRY_PAUSES:
+                with suppress(_Crash):
+                    return await worker.ask(question)
+                await asyncio.sleep(pause)
+            return await worker.ask(question)
         except _Crash as crash:
             raise GraderUnavailable(
-                f"The grader process failed {_ATTEMPTS} times in a row: {crash}.\n"
+                f"The grader process failed {len(_RETRY_PAUSES) + 1} times in a row: {crash}.\n"
                 "Check that memory is free and that stepmine and mpmath are installed in full, "
                 "then run the command again."
             ) from crash

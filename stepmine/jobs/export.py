@@ -12,10 +12,10 @@ from stepmine import __version__
 from stepmine.curation.card import card
 from stepmine.curation.catalog import VIEWS, open_catalog, query_errors
 from stepmine.curation.dataset import SPLIT_RULE, SPLITS, Written, check_shape, write_splits
-from stepmine.curation.formats import TRAINERS, check_format, companions
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
+from stepmine.curation.trainers import TRAINERS, check_format, companions
 from stepmine.curation.views import Connection
 from stepmine.prompts.templates import TUNED
 from stepmine.schemas.errors import StepmineError, UsageError

@@ -6,7 +6,6 @@ so the engine may be remote or in a VM.
 
 import os
 import secrets
-import socket
 import struct
 import time
 from contextlib import suppress
@@ -18,7 +17,7 @@ from docker.types import LogConfig
 
 from stepmine.sandbox.guest.settings import MAX_SCRATCH_BYTES, MAX_THREADS
 from stepmine.sandbox.image import ensure_image, reason
-from stepmine.sandbox.server import ServerFault, arguments, environment
+from stepmine.sandbox.server import Channel, ServerFault, arguments, environment
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.job import SandboxSpec
 
@@ -139,7 +138,7 @@ def _remove(api: docker.APIClient, container: str) -> None:
         api.remove_container(container, force=True, v=True)
 
 
-class _Container:
+class _Container(Channel):
     def __init__(self, api: docker.APIClient, container: str) -> None:
         self._api, self._id = api, container
         self._frames = b""
@@ -153,27 +152,18 @@ class _Container:
             _remove(api, container)
             raise
 
-    def send(self, data: bytes) -> None:
-        self._socket.settimeout(_API_SECONDS)
-        self._socket.sendall(data)
-
     def receive(self, timeout: float) -> bytes:
         """The payload of one frame of the engine's multiplexed stream."""
-        self._socket.settimeout(timeout)
         while True:
             if len(self._frames) >= _FRAME.size:
                 end = _FRAME.size + _FRAME.unpack_from(self._frames)[0]
                 if len(self._frames) >= end:
                     payload, self._frames = self._frames[_FRAME.size : end], self._frames[end:]
                     return payload
-            chunk = self._socket.recv(1 << 16)
+            chunk = super().receive(timeout)
             if not chunk:
                 return b""
             self._frames += chunk
-
-    def interrupt(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.interrupt()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from stepmine.sandbox.guest import scratch
-from stepmine.sandbox.server import ServerFault, arguments, environment
+from stepmine.sandbox.server import Channel, ServerFault, arguments, environment
 from stepmine.schemas.errors import SandboxUnavailable
 
 _PACKAGES = ("sympy", "mpmath", "numpy", "scipy")
@@ -45,7 +45,7 @@ def _folder(package: str) -> str:
     return os.path.dirname(spec.origin)
 
 
-class _Child:
+class _Child(Channel):
     """A server ends, and clears up, when its socket closes: also when this process is killed."""
 
     def __init__(self) -> None:
@@ -68,18 +68,6 @@ class _Child:
                 self._socket.close()
                 os.rmdir(self._scratch)
                 raise
-
-    def send(self, data: bytes) -> None:
-        self._socket.settimeout(None)
-        self._socket.sendall(data)
-
-    def receive(self, timeout: float) -> bytes:
-        self._socket.settimeout(timeout)
-        return self._socket.recv(1 << 16)
-
-    def interrupt(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.interrupt()

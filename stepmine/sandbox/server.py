@@ -1,7 +1,10 @@
 """The host's side of the conversation with one fork server. All of it blocks."""
 
 import json
+import socket
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any, Protocol
@@ -19,17 +22,26 @@ class ServerFault(Exception):
     """A server could not start, died or spoke nonsense. Another one may work."""
 
 
-class Channel(Protocol):
-    """The standard streams of a started interpreter."""
+class Channel(ABC):
+    """A socket to the standard streams of a started interpreter."""
 
-    def send(self, data: bytes) -> None: ...
+    _socket: socket.socket
+
+    def send(self, data: bytes) -> None:
+        self._socket.settimeout(STARVED_SECONDS)
+        self._socket.sendall(data)
 
     def receive(self, timeout: float) -> bytes:
         """Some bytes, or none at the end of the stream. Raises TimeoutError."""
+        self._socket.settimeout(timeout)
+        return self._socket.recv(1 << 16)
 
     def interrupt(self) -> None:
         """From any thread: hang up, so that the server ends and `receive` returns."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
+    @abstractmethod
     def close(self) -> None:
         """End the interpreter, and remove all that was made for it."""
 

@@ -3,7 +3,6 @@
 A row is one solution with its steps rated -1, 0 or +1, and often with rated alternatives to a step.
 """
 
-import hashlib
 import logging
 import re
 from collections import Counter
@@ -15,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stepmine.curation.dataset import validation_families
 from stepmine.grading import open_grader
 from stepmine.problems.contamination import Matcher
 from stepmine.problems.identity import problem_id
@@ -47,7 +47,7 @@ async def convert(
     sources: Sequence[Source], spec: RewardTrainSpec, held_out: Matcher, out: Path
 ) -> None:
     """Write the splits of a `trl` export. Rows that are left out are counted in the log."""
-    splits: dict[str, list[Example]] = {"train": [], "validation": []}
+    kept: list[Example] = []
     skipped: Counter[str] = Counter()
     async with open_grader() as grader:
         for name, row in _rows(sources):
@@ -66,10 +66,15 @@ async def convert(
             if not examples:
                 skipped[reason or f"nothing for the objective {spec.objective}"] += 1
             prompt = render(TUNED_PROSE, question)
-            splits["validation" if _share(key) < spec.validation else "train"] += (
+            kept += (
                 each | {"prompt": prompt + each.get("prompt", ""), "problem_id": key}
                 for each in examples
             )
+    validation = validation_families([each["problem_id"] for each in kept], spec.validation)
+    splits = {
+        "train": [each for each in kept if each["problem_id"] not in validation],
+        "validation": [each for each in kept if each["problem_id"] in validation],
+    }
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in skipped.most_common())
     if not splits["train"]:
         raise UsageError(f"No example is left to train on. Rows left out: {reasons or 'none'}.")
@@ -162,8 +167,3 @@ async def _outcome(question: dict[str, Any], grader: Grader) -> list[Example]:
 def _line(step: str) -> str:
     """A step as our prose has it: one line, and the answer in its own words."""
     return " ".join(_ANSWER_HEADING.sub(rf"{words.ANSWER} \1.", step.strip()).split()) + "\n"
-
-
-def _share(key: str) -> float:
-    """A problem's fixed place from 0 to 1."""
-    return int.from_bytes(hashlib.sha256(f"split:{key}".encode()).digest()[:8]) / 2**64

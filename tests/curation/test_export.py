@@ -10,7 +10,7 @@ import pytest
 
 import stepmine
 from stepmine.curation import dataset
-from stepmine.curation.formats import PLAIN, TRAINERS
+from stepmine.curation.trainers import PLAIN, TRAINERS
 from stepmine.prompts.steps import OPENING
 from stepmine.prompts.templates import TUNED, render
 from tests.curation.forest import GOLD, add_problems, plant, store, tree_of

@@ -13,10 +13,15 @@ import transformers
 
 import stepmine
 from benchmarks.stories.model import untrained
+from stepmine.curation.dataset import SPLIT_RULE
 from stepmine.models import check_reward, open_reward
+from stepmine.problems.contamination import Matcher
+from stepmine.problems.sources import find_sources
 from stepmine.prompts.templates import TUNED_PROSE, render
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
+from stepmine.schemas.train_specs import RewardTrainSpec
+from stepmine.training import prm800k
 from stepmine.training.examples import _labelled
 from stepmine.training.pointwise import losses
 
@@ -171,6 +176,24 @@ def test_prm800k_files_train_every_objective(
     assert [tuple(row.values()) for row in table.to_pylist()] == expected
     assert made.record["examples"] == {"train": len(expected)}
     assert "1 evaluation problem, 1 give_up, 1 quality control" in caplog.text
+
+
+async def test_prm800k_problems_fall_in_the_splits_that_exports_give_them(tmp_path):
+    questions = [f"How many are {n}?" for n in range(40)]
+    problems, file = tmp_path / "problems.jsonl", tmp_path / "phase2.jsonl"
+    problems.write_text("\n".join(json.dumps({"question": q, "answer": 1}) for q in questions))
+    file.write_text("\n".join(json.dumps(rated(question)) for question in questions))
+    stepmine.import_problems(problems, workspace=tmp_path / "w")
+    rule = SPLIT_RULE.format(share=0.5)
+    expected = stepmine.sql(
+        f"SELECT problem_id FROM problems WHERE {rule}", workspace=tmp_path / "w"
+    )
+
+    spec = RewardTrainSpec(objective="q", validation=0.5)
+    await prm800k.convert(find_sources([file]), spec, Matcher(()), tmp_path / "data")
+    held_out = pq.read_table(tmp_path / "data/validation.parquet")["problem_id"].to_pylist()
+    assert set(held_out) == set(expected["problem_id"].to_pylist())
+    assert 0 < len(expected) < len(questions)
 
 
 def test_a_file_of_another_layout_is_explained(base, tmp_path):

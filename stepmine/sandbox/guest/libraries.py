@@ -5,7 +5,8 @@ import os
 import site
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 from typing import Any
 
 from .settings import Fault, Settings
@@ -35,9 +36,7 @@ class _Packages:
         if name not in self._folders:
             return None
         source = os.path.join(self._folders[name], "__init__.py")
-        spec = ModuleSpec(name, SourceFileLoader(name, source), origin=source)
-        spec.has_location, spec.submodule_search_locations = True, [self._folders[name]]
-        return spec
+        return spec_from_file_location(name, source)
 
 
 def load(settings: Settings) -> list[str]:

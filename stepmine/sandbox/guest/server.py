@@ -36,8 +36,12 @@ def main(fields: dict[str, Any]) -> None:
             _serve(settings, requests, replies)
         except (EOFError, ConnectionError):
             pass
-        except Exception as error:
-            _send(replies, {"fault": str(error) if isinstance(error, Fault) else repr(error)})
+        except Fault as fault:
+            _send(replies, {"fault": str(fault)})
+        except Exception:
+            from traceback import format_exc  # Not at the top: a smaller server forks faster.
+
+            _send(replies, {"fault": format_exc().strip()})
         finally:
             scratch.clear()
             with suppress(OSError):  # In a container it is a mount point.

@@ -23,7 +23,7 @@ _VERBATIM = (
 
 
 @dataclass(frozen=True)
-class Layout:
+class ExampleLayout:
     columns: Mapping[str, pa.DataType]
     values: Callable[[Row], Sequence[Any]]
     """A row's value for each column. Rows also carry `index`, their place in the split."""
@@ -41,9 +41,9 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Format:
+class Trainer:
     extension: str
-    layouts: Mapping[Shape, Layout]
+    layouts: Mapping[Shape, ExampleLayout]
 
 
 def _texts(*names: str) -> dict[str, pa.DataType]:
@@ -66,34 +66,34 @@ def _verl_prompt(row: Row) -> list[Any]:
 
 
 _TRL = {
-    Shape.SOLUTIONS: Layout(
+    Shape.SOLUTIONS: ExampleLayout(
         _texts("prompt", "completion"),
         solution,
         "Give the splits to TRL's `SFTTrainer`, with a `max_length` above its default of 1024.",
     ),
-    Shape.PAIRS: Layout(
+    Shape.PAIRS: ExampleLayout(
         _texts("prompt", "chosen", "rejected"),
         pair,
         "Give the splits to TRL's `RewardTrainer`. It drops pairs over `max_length`, and appends "
         "the end-of-text token: append it too when you score with the model.",
     ),
-    Shape.STEP_LABELS: Layout(
+    Shape.STEP_LABELS: ExampleLayout(
         {"prompt": _TEXT, "completions": pa.list_(_TEXT), "labels": pa.list_(pa.bool_())},
         lambda row: [*steps(row), row["labels"]],
         "This is the stepwise type that TRL's `PRMTrainer` took up to TRL 1.13. Each step ends in "
         "its own marker, and needs no separator.",
     ),
-    Shape.OUTCOME_LABELS: Layout(
+    Shape.OUTCOME_LABELS: ExampleLayout(
         _texts("prompt", "completion") | {"label": pa.bool_()},
         lambda row: [*solution(row), row["label"]],
         "This is TRL's unpaired preference type, as `KTOTrainer` takes it.",
     ),
-    Shape.VALUES: Layout(
+    Shape.VALUES: ExampleLayout(
         _texts("prompt", "completion") | {"value": pa.float64()},
         lambda row: [*solution(row), row["value"]],
         "TRL has no trainer for values. Fit a scalar head on `prompt + completion` to `value`.",
     ),
-    Shape.PROMPTS: Layout(
+    Shape.PROMPTS: ExampleLayout(
         _texts("prompt", "solution"),
         lambda row: [prompt(row), row["answers"][0]],
         "Give the splits to TRL's `GRPOTrainer`. Your reward function gets the gold as `solution`.",
@@ -106,17 +106,17 @@ _FACTORY_USAGE = (
     "`eval_dataset: validation`. It cuts examples at `cutoff_len`, 2048 by default."
 )
 _FACTORY = {
-    Shape.SOLUTIONS: Layout(
+    Shape.SOLUTIONS: ExampleLayout(
         _texts("instruction", "input", "output"),
         lambda row: _alpaca(solution(row)),
         _FACTORY_USAGE.format("sft"),
     ),
-    Shape.PAIRS: Layout(
+    Shape.PAIRS: ExampleLayout(
         _texts("instruction", "input", "chosen", "rejected"),
         lambda row: _alpaca(pair(row)),
         _FACTORY_USAGE.format("rm"),
     ),
-    Shape.OUTCOME_LABELS: Layout(
+    Shape.OUTCOME_LABELS: ExampleLayout(
         _texts("instruction", "input", "output") | {"kto_tag": pa.bool_()},
         lambda row: [*_alpaca(solution(row)), row["label"]],
         _FACTORY_USAGE.format("kto"),
@@ -128,14 +128,14 @@ _OPENRLHF_NOTES = (
     "you raise `--data.max_samples`."
 )
 _OPENRLHF = {
-    Shape.SOLUTIONS: Layout(
+    Shape.SOLUTIONS: ExampleLayout(
         _texts("input", "output"),
         solution,
         "Run `openrlhf.cli.train_sft` with `--data.dataset train.jsonl --data.input_key input "
         "--data.output_key output --data.input_template '{}'`. It cuts examples at "
         "`--data.max_len`, 2048 by default." + _OPENRLHF_NOTES,
     ),
-    Shape.PAIRS: Layout(
+    Shape.PAIRS: ExampleLayout(
         _texts("prompt", "chosen", "rejected"),
         pair,
         "Run `openrlhf.cli.train_rm` with `--data.dataset train.jsonl --data.prompt_key prompt`. "
@@ -143,7 +143,7 @@ _OPENRLHF = {
         "sides differ. It replaces a step's last newline with a space and the end-of-text token: "
         "do the same when you score with the model." + _OPENRLHF_NOTES,
     ),
-    Shape.PROMPTS: Layout(
+    Shape.PROMPTS: ExampleLayout(
         _texts("input", "label"),
         lambda row: [prompt(row), row["answers"][0]],
         "Run `openrlhf.cli.train_ppo_ray` with `--data.prompt_dataset train.jsonl "
@@ -156,13 +156,13 @@ _VERL_TEMPLATE = (
     "`chat_template.jinja`, which leaves the prompts as they are."
 )
 _VERL = {
-    Shape.SOLUTIONS: Layout(
+    Shape.SOLUTIONS: ExampleLayout(
         {"messages": _MESSAGES},
         lambda row: [_chat(*solution(row))],
         "Run verl's SFT trainer with `data.train_files=train.parquet`. Raise `data.max_length` "
         "from 1024: a longer example stops the run." + _VERL_TEMPLATE,
     ),
-    Shape.PROMPTS: Layout(
+    Shape.PROMPTS: ExampleLayout(
         {
             "data_source": _TEXT,
             "prompt": _MESSAGES,
@@ -178,14 +178,14 @@ _VERL = {
 }
 
 _RSTAR = {
-    Shape.SOLUTIONS: Layout(
+    Shape.SOLUTIONS: ExampleLayout(
         _texts("query", "response"),
         lambda row: [question(row), row["text"]],
         "Run rStar-Math's `train/train_SFT.py` with `--data_path train.json`, and a "
         "`--data_length` of at least the number of rows. It puts `query` in the tuned prompt, and "
         "cuts examples at `--model_max_length`, 2048 by default.",
     ),
-    Shape.PAIRS: Layout(
+    Shape.PAIRS: ExampleLayout(
         _texts("prompt", "pos", "neg") | {"pos_count": pa.int64(), "neg_count": pa.int64()},
         lambda row: [*pair(row), row["pos_count"], row["neg_count"]],
         "Run rStar-Math's `train/train_RM.py` with `--pair_json_path train.json "
@@ -196,11 +196,11 @@ _RSTAR = {
 }
 
 TRAINERS = {
-    "trl": Format("parquet", _TRL),
-    "llama-factory": Format("jsonl", _FACTORY),
-    "openrlhf": Format("jsonl", _OPENRLHF),
-    "verl": Format("parquet", _VERL),
-    "rstar": Format("json", _RSTAR),
+    "trl": Trainer("parquet", _TRL),
+    "llama-factory": Trainer("jsonl", _FACTORY),
+    "openrlhf": Trainer("jsonl", _OPENRLHF),
+    "verl": Trainer("parquet", _VERL),
+    "rstar": Trainer("json", _RSTAR),
 }
 FORMATS = (*TRAINERS, *PLAIN)
 
