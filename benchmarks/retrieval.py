@@ -13,7 +13,7 @@ import numpy as np
 import stepmine
 from benchmarks.rig import print_table
 from stepmine.cli.terminal import auc, percent
-from stepmine.training.figures import separation, wilson
+from stepmine.training.metrics import roc_auc, wilson
 
 _RESULTS = """
 SELECT problem_id, problem_set, c.verdict = 'correct' AS correct, o.generated_tokens,
@@ -78,7 +78,7 @@ def report(results: dict[str, dict[str, np.ndarray]]) -> None:
     print_table(["", *(f"{part}: {what}" for part in parts for what in ("right", "calls"))], rows)
     rows = []
     for part, own in parts.items():
-        told = separation(
+        told = roc_auc(
             *(v[own] for v in (probe["problem_id"], probe["confidence"], never["correct"]))
         )
         gaps = (1.0 * probe["correct"][own] - arm["correct"][own] for arm in (always, chance))

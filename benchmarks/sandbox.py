@@ -28,7 +28,7 @@ def arithmetic(n):
 
 
 def forked(n):
-    """Arithmetic that is not provably inert, and so gets a process of its own."""
+    """Arithmetic that is not provably pure, and so gets a process of its own."""
     steps, printed = arithmetic(n)
     return [f"import decimal\n{steps[0]}", *steps[1:]], printed
 

@@ -10,7 +10,7 @@ import stepmine
 from benchmarks.rig import print_table
 from benchmarks.stories.setting import POLICY_TRAINING, REWARD_TRAINING, Setting
 from stepmine.cli.terminal import percent
-from stepmine.training.figures import wilson
+from stepmine.training.metrics import wilson
 
 _PILOT = 40
 _GUIDED_PROBLEMS = 300

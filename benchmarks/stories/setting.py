@@ -12,8 +12,8 @@ from benchmarks.stories.model import warm_start
 from benchmarks.stories.world import Story, make_stories, write_problems
 from stepmine.jobs.evolve import Evolution
 from stepmine.schemas.model_specs import RewardSpec
-from stepmine.training.figures import PairAccuracy
-from stepmine.training.held_out import judge
+from stepmine.training.held_out import measure
+from stepmine.training.metrics import PairAccuracy
 
 HELD_OUT, TRAINING, TAUGHT = 500, 600, 30_000
 SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output"}
@@ -73,4 +73,4 @@ class Setting:
 
     def true_pair_accuracy(self, ppm: Path) -> PairAccuracy:
         """On one pair for each held-out story, labelled by the truth and not by a search."""
-        return judge(RewardSpec(model=str(ppm), cache_mb=512), self.folder)
+        return measure(RewardSpec(model=str(ppm), cache_mb=512), self.folder)

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Fine-tune the policy, or train a reward model or a prober. Run it again to resume."""
     from stepmine.jobs.train import train
-    from stepmine.training.figures import PairAccuracy, Separation
+    from stepmine.training.metrics import PairAccuracy, RocAuc
 
     if objective and kind != "reward":
         raise UsageError("--objective is for `stepmine train reward`.")
@@ -71,7 +71,7 @@ def command(
         facts["By length alone"] = f"{pairs.length_accuracy:.1%}"
     else:
         facts["Validation"] = f"loss {found['loss']:.4f}" if found else "none: no problem held out"
-    told = Separation(**{k: v for k, v in found.items() if k != "loss"}) if "auc" in found else None
+    told = RocAuc(**{k: v for k, v in found.items() if k != "loss"}) if "auc" in found else None
     if told:
         facts["AUC"] = terminal.auc(told.auc, told.low, told.high)
     terminal.show_facts(trained.folder, facts)

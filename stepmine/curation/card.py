@@ -93,9 +93,8 @@ def _feature(kind: pa.DataType) -> dict[str, Any]:
         return {"list": item.get("dtype") or item.get("struct") or item}
     if pa.types.is_nested(kind):
         raise _Untyped
-    is_real = pa.types.is_floating(kind) or pa.types.is_decimal(
-        kind
-    )  # A HUGEINT may not fit int64.
+    # DuckDB's HUGEINT comes as a decimal, and may not fit int64.
+    is_real = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     return {"dtype": "float64" if is_real else str(kind)}
 
 

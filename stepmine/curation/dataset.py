@@ -22,7 +22,7 @@ from stepmine.schemas.problem_tables import TRAINABLE
 SPLITS = ("train", "validation")
 
 SPLIT_RULE = "md5_number_lower('split:' || family_id) / 2 ** 64 < {share}"
-"""The SQL condition for the validation split. No round, recipe or other problem bears on it."""
+"""The SQL condition for the validation split. It depends on the problem's family alone."""
 
 _BATCH_ROWS = 8192
 _ORDER = (
@@ -63,7 +63,7 @@ def validation_families(family_ids: Sequence[str], share: float) -> set[str]:
 
 
 def check_shape(recipe: str, columns: Sequence[str], format: str) -> Shape | None:
-    """The kind of example that these columns make, once it is clear that the format can hold it."""
+    """The kind of example that these columns make. Raises if the format cannot hold that kind."""
     if "problem_id" not in columns:
         raise UsageError(
             f"The recipe {recipe} must return `problem_id`, by which rows are split. "
@@ -132,7 +132,7 @@ def write_splits(
 def _ordered(
     connection: Connection, query: str, format: str, shape: Shape | None, validation: float
 ) -> str:
-    """The columns to write, and beside them what decides where a row goes."""
+    """A sorted query for the columns to write, plus `_` columns that say where each row goes."""
     returned = connection.sql(query).columns
     names, extra = returned, ""
     if shape and format in TRAINERS:
@@ -166,7 +166,7 @@ def _ordered(
 def _passages(
     connection: Connection, query: str, returned: Sequence[str], shape: Shape | None
 ) -> str:
-    """A join that gives each example the passages that it was written with, if any have some."""
+    """A join that adds the passages retrieved for each example; "" if there are none."""
     if shape in (None, Shape.PROMPTS) or not connection.sql(f"{_RETRIEVED} LIMIT 1").fetchall():
         return ""
     if {"round", "run"} <= {*returned}:
@@ -186,7 +186,7 @@ def _passages(
 
 
 def _side_counts(returned: Sequence[str]) -> str:
-    """How many chosen and how many rejected sides were set against each other with a pair's own."""
+    """SQL columns for the numbers of distinct chosen and rejected steps after a pair's prefix."""
     keys = "".join(f", r.{key}" for key in ("round", "tree", "kind") if key in returned)
     rivals = f"PARTITION BY r.problem_id, hash(r.prefix){keys}"
     return (

@@ -1,9 +1,10 @@
 """A recipe's parameters: their types, and their values as SQL."""
 
 import json
-import math
 from dataclasses import dataclass
-from typing import get_args
+from typing import Annotated, Any, get_args
+
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from stepmine.curation.views import quote
 from stepmine.schemas.errors import UsageError
@@ -12,13 +13,12 @@ from stepmine.search.flags import FLAGS
 
 Value = bool | int | float | str | list[str] | None
 
-_AGGREGATIONS = get_args(Aggregation)
-_SCALARS = {
-    "int": "a whole number from 0",
-    "float": "a number",
-    "bool": "true or false",
-    "text": "text",
-    "aggregation": f"one of {', '.join(_AGGREGATIONS)}",
+_SCALARS: dict[str, tuple[Any, str]] = {
+    "int": (Annotated[int, Field(ge=0, lt=2**63)], "a whole number from 0"),
+    "float": (FiniteFloat, "a number"),
+    "bool": (bool, "true or false"),
+    "text": (str, "text"),
+    "aggregation": (Aggregation, f"one of {', '.join(get_args(Aggregation))}"),
 }
 _LISTS: dict[str, tuple[str, ...]] = {
     "texts": (),
@@ -27,7 +27,7 @@ _LISTS: dict[str, tuple[str, ...]] = {
     "difficulties": ("easy", "medium", "hard"),
     "pair_kinds": ("step", "final"),
 }
-"""Each type of list with the words that it may hold, so that a misspelt one is no silent no-op."""
+"""The words that each type of list may hold, so that a misspelt one is an error."""
 
 TYPES = (*_SCALARS, *_LISTS)
 
@@ -43,28 +43,16 @@ class Parameter:
         """Check a value, which may be written as on a command line: `4`, `null`, `easy,hard`."""
         if self.type in _LISTS:
             return self._read_list(value)
-        given = value
-        if isinstance(value, str) and self.type not in ("text", "aggregation"):
-            try:
-                value = json.loads(value.lower())
-            except ValueError:
-                value = given
-        match self.type, value:
-            case _, None if self.default is None:
-                return None
-            case "bool", bool():
-                return value
-            case "text", str():
-                return value
-            case "aggregation", str() if value in _AGGREGATIONS:
-                return value
-            case _, bool():
-                pass
-            case "int", int() if 0 <= value < 2**63:
-                return value
-            case "float", int() | float() if math.isfinite(value):
-                return float(value)
-        raise UsageError(f"The parameter {self.name} takes {_SCALARS[self.type]}, not {given!r}.")
+        kind, description = _SCALARS[self.type]
+        adapter: TypeAdapter[Value] = TypeAdapter(kind | None if self.default is None else kind)
+        try:
+            if isinstance(value, str) and self.type not in ("text", "aggregation"):
+                return adapter.validate_json(value.lower(), strict=True)
+            return adapter.validate_python(value, strict=True)
+        except ValidationError:
+            raise UsageError(
+                f"The parameter {self.name} takes {description}, not {value!r}."
+            ) from None
 
     def _read_list(self, value: object) -> list[str]:
         if isinstance(value, str):

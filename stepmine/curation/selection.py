@@ -48,9 +48,9 @@ def columns_of(connection: Connection, recipe: Recipe) -> list[str]:
 
 
 def select(connection: Connection, recipe: Recipe) -> tuple[str, Funnel]:
-    """A query for the recipe's rows, good until the next call on the connection; and its funnel."""
+    """A query for the recipe's rows, valid until the next `select`, and its funnel."""
     candidates, *fetch = _queries(connection, recipe)
-    if fetch:  # Then the candidates are narrow, and cheaper to store than to judge twice.
+    if fetch:  # The candidates then have few columns, so storing them beats computing them twice.
         connection.execute(
             f"CREATE OR REPLACE TABLE internal.candidates AS FROM (\n{candidates}\n)"
         )

@@ -1,4 +1,4 @@
-"""How each trainer wants each kind of example."""
+"""The columns and files in which each trainer takes each kind of example."""
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -31,7 +31,7 @@ class ExampleLayout:
     """How to train on it, as Markdown."""
 
     def convert(self, rows: Sequence[Row]) -> pa.Table:
-        """The rows in this layout, with `problem_id`, which trainers ignore, to trace them by."""
+        """The rows in this layout, plus `problem_id`, which trainers ignore, for tracing them."""
         columns = zip(*map(self.values, rows), strict=True)
         arrays = {
             name: pa.array(values, kind)

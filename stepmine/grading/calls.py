@@ -6,12 +6,12 @@ from stepmine.grading import tree
 from stepmine.grading.tree import (
     Combination,
     Group,
-    Interval,
     Matrix,
+    RealInterval,
     Relation,
     Symbol,
     Tree,
-    Unreadable,
+    UnreadableAnswer,
     apply,
     scalar,
 )
@@ -54,7 +54,7 @@ def function(name: str, args: Sequence[Tree]) -> Tree:
     if len(args) == 1 and isinstance(args[0], Group) and name in ("max", "min"):
         args = args[0].items
     if len(args) not in _ARITIES.get(name, (1,)):
-        raise Unreadable(f"it gives {name} {len(args)} arguments")
+        raise UnreadableAnswer(f"it gives {name} {len(args)} arguments")
     match name:
         case "sqrt" | "cbrt":
             return apply("root", args[0], tree.integer(2 if name == "sqrt" else 3))
@@ -81,7 +81,7 @@ def construct(name: str, args: Sequence[Tree]) -> Tree:
         case _, [left, right] if name in _RELATIONS:
             return Relation((left, right), (_RELATIONS[name],))
         case _, [low, high] if name in _INTERVALS:
-            return Interval(_INTERVALS[name], scalar(low), scalar(high))
+            return RealInterval(_INTERVALS[name], scalar(low), scalar(high))
         case _, [_, _, *_] if name in _COMBINATIONS:
             return Combination(_COMBINATIONS[name], tuple(args))
         case "Matrix" | "matrix" | "ImmutableMatrix", [Group(_, rows)]:
@@ -92,10 +92,10 @@ def construct(name: str, args: Sequence[Tree]) -> Tree:
             return Group("{}", tuple(args))
         case "Point" | "Point2D" | "Point3D" | "Tuple", _:
             return Group("()", tuple(args))
-    raise Unreadable(f"it gives {name} arguments that it does not take")
+    raise UnreadableAnswer(f"it gives {name} arguments that it does not take")
 
 
 def matrix(rows: Sequence[Sequence[Tree]]) -> Matrix:
     if len({len(row) for row in rows}) != 1 or not rows[0]:
-        raise Unreadable("its matrix is empty or has rows of different lengths")
+        raise UnreadableAnswer("its matrix is empty or has rows of different lengths")
     return Matrix(tuple(tuple(map(scalar, row)) for row in rows))

@@ -1,4 +1,4 @@
-"""Compare two trees. The gold's shape decides what an ambiguous prediction is taken for."""
+"""Compare two trees. The gold's shape decides how an ambiguous prediction is read."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from stepmine.grading.tree import (
     Clock,
     Combination,
     Group,
-    Interval,
     Matrix,
     Number,
     Numeral,
     Quantity,
     Ratio,
+    RealInterval,
     Relation,
     Symbol,
     Tree,
@@ -136,7 +136,7 @@ def _words_and_value(text: str, value: Tree, *, is_gold: bool) -> Verdict:
     if is_gold:
         is_word = spelled.isalpha() and len(spelled) == len(text)
         return words.compare_words(text, spelled) if is_word else UNDECIDED
-    return WRONG if " ".join(words.essence(text)) in words.TRUTH_VALUES else UNDECIDED
+    return WRONG if " ".join(words.normalized_words(text)) in words.TRUTH_VALUES else UNDECIDED
 
 
 def _symbols(value: tree.Scalar) -> list[Symbol]:
@@ -181,7 +181,7 @@ def _equations(gold: Relation, predicted: Relation) -> Verdict:
 
 
 def _with_argument_of(model: str, name: str, value: Tree) -> tuple[str, Tree]:
-    """Write `f(x) = 2x` as `f(n) = 2n`, if the model is `f(n)`."""
+    """Write `f(x) = 2x` as `f(n) = 2n`, if `model` is `f(n)`."""
     ours, theirs = _FUNCTION_NAME.fullmatch(model), _FUNCTION_NAME.fullmatch(name)
     if not (ours and theirs and ours[1] == theirs[1] and is_scalar(value)):
         return name, value
@@ -198,7 +198,7 @@ def _is_family(name: str, value: Tree) -> bool:
 
 def _is_region(item: Tree) -> bool:
     match item:
-        case Interval() | Combination() | Group("(]" | "[)"):
+        case RealInterval() | Combination() | Group("(]" | "[)"):
             return True
         case Relation(_, signs):
             return set(signs) != {"="}
@@ -231,7 +231,7 @@ def _regions(gold: Tree, predicted: Tree) -> Verdict:
 
 def _ends(region: Tree) -> tuple[str, tuple[Tree, ...]]:
     match region:
-        case Interval(brackets, low, high):
+        case RealInterval(brackets, low, high):
             return brackets, (low, high)
         case Group("()" | "[]" | "(]" | "[)" as brackets, (low, high)):
             return brackets, (low, high)
@@ -317,9 +317,9 @@ def _named_and_plain(
 
 
 def _group_and_one(group: Group, one: Tree) -> Verdict:
-    """Several values are not one value, unless they are labelled and the answer is among them."""
+    """Several values against one: WRONG, unless the one may be among them or stand for them."""
     if isinstance(one, Words):
-        means_none = words.essence(one.text) == ["none"]
+        means_none = words.normalized_words(one.text) == ["none"]
         return CORRECT if means_none and not group.items else UNDECIDED
     if not isinstance(one, Quantity | tree.Scalar | Relation):
         return UNDECIDED

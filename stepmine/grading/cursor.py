@@ -1,7 +1,7 @@
 """A position in a list of tokens."""
 
 from stepmine.grading.tokens import Kind, Token
-from stepmine.grading.tree import Unreadable
+from stepmine.grading.tree import UnreadableAnswer
 
 MAX_DEPTH = 32
 
@@ -61,9 +61,9 @@ class Cursor:
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise Unreadable(f"it is nested more than {MAX_DEPTH} levels deep")
+            raise UnreadableAnswer(f"it is nested more than {MAX_DEPTH} levels deep")
 
-    def unexpected(self) -> Unreadable:
+    def unexpected(self) -> UnreadableAnswer:
         if self.token.kind is Kind.END:
-            return Unreadable("it ends too soon")
-        return Unreadable(f"it cannot be read from {self.token.text[:20]!r} on")
+            return UnreadableAnswer("it ends too soon")
+        return UnreadableAnswer(f"it cannot be read from {self.token.text[:20]!r} on")

@@ -9,11 +9,11 @@ from stepmine.grading.verdicts import CORRECT, UNDECIDED, WRONG, verdict_of
 from stepmine.schemas.records import Verdict
 
 ROUNDED_DECIMALS = 5
-# Arithmetic noise fills a float's digits. A shorter decimal was written on purpose, unless it is
-# a float whose last digits happen to be zeros, and then it is off by one rounding at most.
+# A float with rounding noise prints 15 digits or more, and gets the wider tolerance. One of 12 to
+# 14 digits may be such a float that ends in zeros, and may be off by a single rounding.
 _FULL_DIGITS, _NOISE, _MAYBE_NOISE = 15, Fraction(1, 10**11), Fraction(1, 10**9)
 _LONG_DIGITS, _ONE_ROUNDING = 12, Fraction(1, 10**14)
-# What is left when terms of ordinary size cancel, as in sin(pi).
+# The range of floats that stand for zero, such as the 1.2e-16 that sin(pi) gives.
 _RESIDUE = (Fraction(1, 10**19), Fraction(1, 10**13))
 # Relative noise must not hide a cent, or the last digit of a large integer.
 _LARGEST_NOISE = Fraction(1, 1000)

@@ -24,7 +24,7 @@ class Undefined(Exception):
     """The expression has no finite value here, or none that can be worked out."""
 
 
-class Enormous(Undefined):
+class TooLarge(Undefined):
     """`node` is too large for any number format."""
 
     def __init__(self, node: Scalar) -> None:
@@ -32,12 +32,12 @@ class Enormous(Undefined):
 
 
 @dataclass
-class Evaluation:
+class Evaluator:
     """Evaluates at one point, at mpmath's current precision."""
 
     point: Mapping[str, Fraction]
     span: int = field(default=0, init=False)
-    """The most bits, either side of the point, that any inexact step had to reach."""
+    """The largest binary exponent, positive or negative, among the values that were rounded."""
     left_reals: bool = field(default=False, init=False)
     """Whether a root or logarithm of a real number was not real."""
 
@@ -109,7 +109,7 @@ class Evaluation:
             case "pow":
                 return _power(node, first, args[1], None)
         if any(arg and mp.mag(arg) > _MAX_ARGUMENT_BITS for arg in args):
-            raise Enormous(node) if node.function == "factorial" else Undefined
+            raise TooLarge(node) if node.function == "factorial" else Undefined
         match node.function:
             case "floor" | "ceiling":
                 # log(8)/log(2) must not fall on the wrong side of 3.
@@ -142,7 +142,7 @@ def _odd_root(exponent: Value) -> int | None:
 def _power(node: Apply, base: Value, exponent: Value, real_sign: int | None) -> Value:
     if exponent and mp.mag(exponent) > _MAX_ARGUMENT_BITS:
         growing = not mp.im(exponent) and mp.re(exponent) > 0 and abs(base) >= 2
-        raise Enormous(node) if growing else Undefined
+        raise TooLarge(node) if growing else Undefined
     if base and abs(mp.mag(base)) >> _MAX_ARGUMENT_BITS:
         raise Undefined
     if real_sign and not mp.im(base) and mp.re(base) < 0:

@@ -1,4 +1,4 @@
-"""Verdicts on texts. This runs in a grader process."""
+"""Grade a prediction against a gold, both as text. This runs in a grader process."""
 
 import re
 from functools import lru_cache
@@ -9,7 +9,7 @@ from stepmine.grading.notation import PROSE, clean
 from stepmine.grading.phrases import is_phrase, same_but_for_case, same_words
 from stepmine.grading.quick import quick_verdict
 from stepmine.grading.readings import UNLIKELY, Reading
-from stepmine.grading.tree import Unreadable
+from stepmine.grading.tree import UnreadableAnswer
 from stepmine.grading.verdicts import CORRECT, UNDECIDED, all_of, any_of, doubt
 from stepmine.schemas.records import Verdict
 
@@ -19,7 +19,7 @@ _read_gold = lru_cache(maxsize=1024)(readings.read_gold)
 
 
 def judge(gold: str, predicted: str) -> Verdict:
-    """Any verdict but TIMEOUT. Only the caller's clock bounds the time that it takes."""
+    """Any verdict but TIMEOUT. It has no time limit of its own: the caller must set one."""
     verdict = _judge_value(gold, predicted)
     if verdict is CORRECT or not readings.is_gold_phrase(gold):
         return verdict
@@ -37,7 +37,7 @@ def _judge_value(gold: str, predicted: str) -> Verdict:
         return verdict
     try:
         golds = _read_gold(gold)
-    except Unreadable:
+    except UnreadableAnswer:
         return CORRECT if _same_text(gold, predicted) else Verdict.BAD_GOLD
     if gold.strip() == predicted.strip():
         return CORRECT
@@ -66,7 +66,7 @@ def agree(first: str, second: str) -> Verdict:
 def _agree_in_value(first: str, second: str) -> Verdict:
     try:
         ours, theirs = readings.read_prediction(first), readings.read_prediction(second)
-    except Unreadable:
+    except UnreadableAnswer:
         return UNDECIDED
     return any_of(all_of([_match(a, b), _match(b, a)]) for a in ours for b in theirs)
 
@@ -78,7 +78,7 @@ def _bare(text: str) -> str:
 def _best_match(golds: list[Reading], predicted: str) -> Verdict:
     try:
         predictions = readings.read_prediction(predicted)
-    except Unreadable:
+    except UnreadableAnswer:
         return UNDECIDED
     return any_of(_match(gold, prediction) for gold in golds for prediction in predictions)
 

@@ -44,7 +44,7 @@ _GUESSES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"^\\[dt]?binom(\{[^{}]+\})(\{[^{}]+\})$", r"\\begin{pmatrix} \1 \\\\ \2 \\end{pmatrix}"),
     # MATLAB's `[1, 2; 3, 4]`.
     (r"^\[[^\[\];]+(?:;[^\[\];]+)+\]$", lambda m: f"[{m[0].replace(';', '], [')}]"),
-    # A float in disguise: `Fraction(0.1)` and `nsimplify` print all of its noise.
+    # A float written as a fraction, rounding noise and all, as by `Fraction(0.1)` or `nsimplify`.
     (r"^(?:Fraction\()?(-?\d{1,30})(?:/|, )([1-9]\d{14,30})\)?$", _as_float),
     # What a numerical solver leaves of an imaginary part.
     (r" ?[-+] ?\d\.\d*e-(?:1[3-9]|[2-9]\d)\*[iI]\b", ""),

@@ -1,4 +1,4 @@
-"""Take the typography out of an answer, and leave its meaning."""
+"""Normalise an answer's text: remove formatting that does not change its meaning."""
 
 import re
 import unicodedata

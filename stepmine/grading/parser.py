@@ -16,7 +16,7 @@ from stepmine.grading.tree import (
     Relation,
     Symbol,
     Tree,
-    Unreadable,
+    UnreadableAnswer,
     Words,
 )
 from stepmine.grading.words import read_phrase
@@ -31,7 +31,7 @@ _NUMBER_SETS = {
 
 
 def parse(text: str, *, in_array: bool = False) -> list[Tree]:
-    """Read all of a cleaned text, or raise Unreadable. `1/2x` gives a second, less likely tree."""
+    """Parse a cleaned text, or raise UnreadableAnswer. `1/2x` gives a second, less likely tree."""
     tokens = tokenize(text)
     parser = _Parser(list(tokens), tight_division=False, in_array=in_array)
     trees = [parser.answer()]
@@ -71,7 +71,7 @@ class _Parser(ExpressionParser):
         trailing_comma = self.peek(-1).text == ","
         brackets = opening + self.expect(")", "]")
         if brackets in ("(]", "[)") and len(items) != 2:
-            raise Unreadable("its brackets do not match")
+            raise UnreadableAnswer("its brackets do not match")
         if self.in_array:
             brackets = tree.ARRAY
         if len(items) == 1 and not trailing_comma and not _is_row(items[0], brackets):
@@ -79,7 +79,7 @@ class _Parser(ExpressionParser):
         return Group(brackets, tuple(items))
 
     def _lift_unit(self, item: Tree) -> Tree:
-        """Let arithmetic go on after `(30°)`."""
+        """Take the unit off a bracketed amount such as `(30°)`, so that arithmetic can follow."""
         if isinstance(item, Quantity) and units.factor(item.unit) == 1:
             self.unit = item.unit
             return item.amount
@@ -125,7 +125,7 @@ class _Parser(ExpressionParser):
             parts.append(self._sets())
         if len(parts) == 2 and _is_key(parts[0]) and not isinstance(parts[1], Symbol):
             if isinstance(parts[0], Words) and reports_failure(parts[0].text):
-                raise Unreadable("it reports a failure")
+                raise UnreadableAnswer("it reports a failure")
             return Relation(tuple(parts), ("=",))  # An entry of a dict, or a label.
         return parts[0] if len(parts) == 1 else Ratio(tuple(map(tree.scalar, parts)))
 
@@ -146,7 +146,7 @@ class _Parser(ExpressionParser):
         words, self.unit = self.unit.split(), outer
         if self.take("%"):
             if isinstance(amount, Apply) and amount.function == "add":
-                raise Unreadable("its percent sign may cover the sum or only the last term")
+                raise UnreadableAnswer("its percent sign may cover the sum or only the last term")
             words.append("%")
         words += self._unit_words()
         if not words:
@@ -166,7 +166,7 @@ class _Parser(ExpressionParser):
             elif words and self.take("^", "**"):
                 power = self.raw_group("{", "}") if self.at("{") else self.advance().text
                 if not (power.removeprefix("-").isdecimal() and len(power) <= 2):
-                    raise Unreadable("its unit has a power that is not a small integer")
+                    raise UnreadableAnswer("its unit has a power that is not a small integer")
                 words += ["^", power]
             elif words[-1:] and self.at("/") and self.peek(1).kind is Kind.LETTER:
                 words += [self.advance().text, self.advance().text]
@@ -215,7 +215,7 @@ class _Parser(ExpressionParser):
     def _matrix(self) -> Tree:
         name = self.advance().text[len(r"\begin{") : -1]
         if name not in _MATRICES:
-            raise Unreadable(f"it uses the {name} environment")
+            raise UnreadableAnswer(f"it uses the {name} environment")
         if name == "array":
             self.raw_group("{", "}")
         rows: list[list[Tree]] = []
@@ -260,7 +260,7 @@ def _is_system(group: Group) -> bool:
 
 def _bare_list(items: Sequence[Tree]) -> Tree:
     if not items:
-        raise Unreadable("it is empty")
+        raise UnreadableAnswer("it is empty")
     if len(items) == 1:
         return items[0]
     return Group("", _solutions(items) or _flatten(items))

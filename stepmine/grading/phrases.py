@@ -1,6 +1,6 @@
 """Short answers in words, such as names and titles, on which the parser is in doubt.
 
-Words can show two answers to be the same, and never to differ: anything may have another name.
+Matching words show an answer correct. Other words never show it wrong: they may be a synonym.
 """
 
 import re
@@ -24,12 +24,12 @@ def is_phrase(text: str) -> bool:
 
 
 def same_words(phrase: str, other: str) -> bool:
-    """But for case, accents, punctuation and a first article."""
+    """Whether they match, ignoring case, accents, punctuation and a first article."""
     return bool(_PLAIN.fullmatch(other)) and _words(phrase) == _words(other)
 
 
 def same_but_for_case(phrase: str, other: str) -> bool:
-    """Only for several words and no digit, since `2Rrh` is not `2rrh`."""
+    """Whether they match, ignoring case. Needs several words and no digit: `2Rrh` is not `2rrh`."""
     first, second = (text.rstrip(". ").strip(' "“”').casefold() for text in (phrase, other))
     return first == second and " " in first and not any(map(str.isdigit, first))
 

@@ -10,7 +10,7 @@ from stepmine.grading.tree import (
     Quantity,
     Relation,
     Tree,
-    Unreadable,
+    UnreadableAnswer,
     apply,
     negative,
     scalar,
@@ -56,4 +56,4 @@ def _choices(parts: Sequence[Tree], signs: str) -> list[tuple[Tree, ...]]:
 
 def _check_count(values: int) -> None:
     if values > _MAX_VALUES:
-        raise Unreadable(f"its ± signs stand for more than {_MAX_VALUES} values")
+        raise UnreadableAnswer(f"its ± signs stand for more than {_MAX_VALUES} values")

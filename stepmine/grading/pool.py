@@ -16,7 +16,7 @@ Question = tuple[Literal["judge", "agree"], str, str]
 """A function of the judge module, and its two texts."""
 
 _RETRY_PAUSES = (0, 0.2)
-# The bound on a comparison is CPU time. This only catches a process that gets none at all.
+# A comparison is limited in CPU time. This wall-clock limit catches a process that gets no CPU.
 _STALL_SECONDS = 120
 _REPLIES = {f"{verdict}\n".encode(): verdict for verdict in Verdict}
 
@@ -95,7 +95,7 @@ def _crash(process: asyncio.subprocess.Process, output: bytes) -> _Crash:
     return crash
 
 
-class Pool:
+class GraderPool:
     def __init__(self, processes: int, cpu_seconds: float) -> None:
         self._workers = [_Worker(cpu_seconds) for _ in range(processes)]
         # Last in, first out, so that a second process starts only when the first is busy.

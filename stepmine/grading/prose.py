@@ -30,7 +30,7 @@ def without_answer_label(text: str) -> str:
 
 
 def reports_failure(label: str) -> bool:
-    """`Error` and `The answer is not` do; `Tickets not sold` is only a label."""
+    """True for `Error` and `The answer is not`; false for a plain label like `Tickets not sold`."""
     words = label.split()
     return bool(_FAILURE.search(" ".join(words[:1] + words[-1:])))
 

@@ -11,7 +11,7 @@ from stepmine.grading.decimals import is_plain
 from stepmine.grading.notation import PROSE, clean, mend_braces
 from stepmine.grading.parser import parse
 from stepmine.grading.phrases import MAX_GOLD_WORDS, is_phrase
-from stepmine.grading.tree import Choice, Clock, Group, Numeral, Tree, Unreadable, Words
+from stepmine.grading.tree import Choice, Clock, Group, Numeral, Tree, UnreadableAnswer, Words
 
 MAX_CHARACTERS = 4000
 
@@ -19,7 +19,10 @@ PLAIN, POSSIBLE, UNLIKELY = 0, 1, 2
 
 
 class Reading(NamedTuple):
-    """A match counts as correct only while both sides' `stretch` adds up to less than UNLIKELY."""
+    """One way to parse a text. Its `stretch` is PLAIN, POSSIBLE or UNLIKELY.
+
+    A match is correct only if the two sides' `stretch` adds up to less than UNLIKELY.
+    """
 
     tree: Tree
     stretch: int = PLAIN
@@ -71,7 +74,7 @@ def gold_fault(gold: str) -> str | None:
         return None
     try:
         read_gold(gold)
-    except Unreadable as error:
+    except UnreadableAnswer as error:
         return None if is_gold_phrase(gold) else str(error)
     return None
 
@@ -81,35 +84,35 @@ def is_gold_phrase(gold: str) -> bool:
 
 
 def read_gold(gold: str) -> list[Reading]:
-    """At least one reading, or Unreadable."""
+    """Return at least one reading, or raise UnreadableAnswer."""
     _check_length(gold)
     # TeX ignores the space in `$6 m$`, so that m is a variable and no unit.
     text = clean(mend_braces(_SPACED_VARIABLE.sub("", gold.strip())))
     if is_placeholder(text):
-        raise Unreadable("it is a placeholder, not an answer" if text else "it is empty")
+        raise UnreadableAnswer("it is a placeholder, not an answer" if text else "it is empty")
     readings = _read(prose.without_answer_label(text), is_gold=True)
     match readings[0].tree:
         case Words(words) if len(words.split()) > MAX_GOLD_WORDS:
-            raise Unreadable("it is a sentence, not an answer")
+            raise UnreadableAnswer("it is a sentence, not an answer")
     return readings
 
 
 def read_prediction(predicted: str) -> list[Reading]:
-    """At least one reading, or Unreadable. A label or a sentence around the value is dropped."""
+    """Like `read_gold`, but a label or a sentence around the value is dropped."""
     _check_length(predicted)
     text = _FOR_ALL.sub(r"\1", clean(predicted))
     readings: list[Reading] = []
-    with suppress(Unreadable):
+    with suppress(UnreadableAnswer):
         readings = _read_printed(text)
     if readings and not isinstance(readings[0].tree, Words):
         return readings
     for value in prose.values_in(text):
-        with suppress(Unreadable):
-            # `Evelyn is fastest` may be about Evelyn; `The fastest is Evelyn` is not about `The`.
+        with suppress(UnreadableAnswer):
+            # The answer in `Evelyn is fastest` may be the subject, so keep the whole phrase too.
             whole = [] if text.lstrip(PROSE).lower().startswith("the ") else readings
             return whole + _read_printed(value)
     if not readings:
-        raise Unreadable("it holds no single answer")
+        raise UnreadableAnswer("it holds no single answer")
     return readings
 
 
@@ -120,7 +123,7 @@ def is_placeholder(cleaned: str) -> bool:
 def _check_length(text: str) -> None:
     # Cleaning turns `⑳` into `20`, which must not lead past the 4,300 digits that `int` reads.
     if len(text) > MAX_CHARACTERS or len(unicodedata.normalize("NFKC", text)) > MAX_CHARACTERS:
-        raise Unreadable(f"it is longer than {MAX_CHARACTERS:,} characters")
+        raise UnreadableAnswer(f"it is longer than {MAX_CHARACTERS:,} characters")
 
 
 def _read_printed(text: str) -> list[Reading]:
@@ -137,7 +140,7 @@ def _read_printed(text: str) -> list[Reading]:
     else:
         readings, guesses = _read(text, is_gold=False), list(loose.guesses(text))
     for guess in guesses:
-        with suppress(Unreadable):
+        with suppress(UnreadableAnswer):
             readings.append(Reading(_read(guess, is_gold=False)[0].tree, UNLIKELY))
     return readings
 
@@ -147,7 +150,7 @@ def _is_bare_list(item: Tree) -> TypeGuard[Group]:
 
 
 def _separate_lines(text: str) -> list[str]:
-    """The lines of a text in which each is a value of its own, and else none."""
+    """The text's lines if each is a separate value, or else an empty list."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if len(lines) < 2 or "begin" in text or _UNFINISHED_LINE.search(text):
         return []
@@ -162,17 +165,17 @@ def _read(text: str, *, is_gold: bool) -> list[Reading]:
         return [Reading(special)]
     in_array = "array(" in text or bool(_ARRAY.fullmatch(text))
     readings: list[Reading] = []
-    faults: list[Unreadable] = []
+    faults: list[UnreadableAnswer] = []
     for variant, stretch in _variants(_from_python(text), is_gold):
         try:
             likely, *others = parse(variant, in_array=in_array)
-        except Unreadable as fault:
+        except UnreadableAnswer as fault:
             faults.append(fault)
         else:
             readings += [Reading(likely, stretch), *(Reading(t, UNLIKELY) for t in others)]
     if any(reading.stretch < UNLIKELY for reading in readings):
         return readings
-    # The comma of `2 * (1,250)` separates no items after all.
+    # Nothing parsed, so read the comma in `2 * (1,250)` as a thousands separator.
     joined = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)
     if joined == text:
         raise faults[0]

@@ -18,9 +18,9 @@ from stepmine.grading.tree import (
     REALS,
     Combination,
     Group,
-    Interval,
     Number,
     Quantity,
+    RealInterval,
     Relation,
     Scalar,
     Symbol,
@@ -103,7 +103,7 @@ class _Line:
 
     def cells(self, region: Tree) -> set[int]:
         match region:
-            case Interval(brackets, low, high):
+            case RealInterval(brackets, low, high):
                 return self._between(brackets, low, high)
             case Group("{}", items):
                 return {self._cell(item) for item in items}

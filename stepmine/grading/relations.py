@@ -30,7 +30,7 @@ def assignment(item: Tree) -> tuple[str, Tree] | None:
 
 
 def compare_relations(gold: Relation, predicted: Relation) -> Verdict:
-    """Link by link, each moved to one side: `y = 3x` is `6x - 2y = 0`."""
+    """Compare each link of two chains, up to a constant factor: `y = 3x` is `6x - 2y = 0`."""
     first, second = _links(gold), _links(predicted)
     if not first or not second or len(first) != len(second):
         return UNDECIDED

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mpmath import mp
 
 from stepmine.grading.decimals import judge_gap
-from stepmine.grading.evaluate import Enormous, Evaluation, Undefined, Value
+from stepmine.grading.evaluate import Evaluator, TooLarge, Undefined, Value
 from stepmine.grading.tree import (
     INFINITY,
     PI,
@@ -71,7 +71,7 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
 
 
 def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
-    """The question may leave it to the solver to name variables, and to start `π/4 + kπ`."""
+    """The prediction with its variables renamed, or with `k` shifted in `π/4 + kπ`."""
     theirs = variables(predicted)
     old, new = sorted(theirs - ours), sorted(ours - theirs)
     if len(old) != len(new) or len(old) > _MAX_RENAMED:
@@ -87,12 +87,12 @@ def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
 
 
 def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
-    """Equal wherever both are real. A difference at positive integers always counts."""
+    """Compare at sample points where both are real. A difference at positive integers is WRONG."""
     names = variables(gold) | variables(predicted)
     literals = _literals(gold, predicted)
     agreed = agreed_in_reals = differed_outside = 0
     doubtful = False
-    for point, is_core in _points(names, literals):
+    for point, is_whole in _points(names, literals):
         try:
             gap, size, left_reals = _measure(gold, predicted, point)
         except Undefined:
@@ -103,7 +103,7 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
             agreed_in_reals += not left_reals
         elif left_reals:
             differed_outside += 1
-        elif verdict is WRONG and (is_core or names & _CONTINUOUS):
+        elif verdict is WRONG and (is_whole or names & _CONTINUOUS):
             return WRONG
         else:
             doubtful = True
@@ -124,8 +124,8 @@ def real_value(tree: Scalar) -> Value:
     if variables(tree):
         raise Undefined
     with mp.workprec(4 * _BASE_BITS):
-        evaluation = Evaluation({})
-        value = evaluation.inexact(evaluation.value(tree))
+        evaluator = Evaluator({})
+        value = evaluator.inexact(evaluator.value(tree))
     if mp.im(value):
         raise Undefined
     return mp.re(value)
@@ -137,36 +137,36 @@ def is_zero(tree: Scalar) -> bool:
 
 def _measure(first: Scalar, second: Scalar, point: Mapping[str, Fraction]) -> _Gap:
     """How far apart two values are. The gap is zero only if it vanishes as precision grows."""
-    evaluation = Evaluation(point)
+    evaluator = Evaluator(point)
     with mp.workprec(_BASE_BITS):
         try:
-            a, b = evaluation.value(first), evaluation.value(second)
-        except Enormous as error:
+            a, b = evaluator.value(first), evaluator.value(second)
+        except TooLarge as error:
             if error.node not in (first, second):
                 raise
-            evaluation.value(second if error.node == first else first)
+            evaluator.value(second if error.node == first else first)
             return _FAR_APART
         if isinstance(a, Fraction) and isinstance(b, Fraction):
-            return _Gap(abs(a - b), min(abs(a), abs(b)), evaluation.left_reals)
-        a, b = evaluation.inexact(a), evaluation.inexact(b)
-        if evaluation.span > _MAX_SPAN:
-            # Too long to settle digit by digit, but a result of extreme size shows its size.
-            extreme = any(value and 2 * abs(mp.mag(value)) > evaluation.span for value in (a, b))
+            return _Gap(abs(a - b), min(abs(a), abs(b)), evaluator.left_reals)
+        a, b = evaluator.inexact(a), evaluator.inexact(b)
+        if evaluator.span > _MAX_SPAN:
+            # Too many digits to compare exactly, but huge values that clearly differ are unequal.
+            extreme = any(value and 2 * abs(mp.mag(value)) > evaluator.span for value in (a, b))
             if extreme and abs(a - b) > mp.ldexp(abs(a), -16):
                 return _FAR_APART
             raise Undefined
-    # Twice the span lets the smallest term be seen beside the largest.
-    bits = _BASE_BITS + 2 * evaluation.span
-    coarse, _ = _gap_at(first, second, evaluation, bits)
-    fine, size = _gap_at(first, second, evaluation, 2 * bits)
+    # With twice the span in precision, the smallest term is not lost beside the largest.
+    bits = _BASE_BITS + 2 * evaluator.span
+    coarse, _ = _gap_at(first, second, evaluator, bits)
+    fine, size = _gap_at(first, second, evaluator, 2 * bits)
     if fine <= mp.ldexp(coarse, -bits // 8) or fine <= mp.ldexp(size, -3 * bits // 2):
         fine = mp.zero
     elif abs(fine - coarse) > mp.ldexp(fine, -16):
         raise Undefined
-    return _Gap(_fraction(fine), _fraction(size), evaluation.left_reals)
+    return _Gap(_fraction(fine), _fraction(size), evaluator.left_reals)
 
 
-def _gap_at(first: Scalar, second: Scalar, at: Evaluation, bits: int) -> tuple[Value, Value]:
+def _gap_at(first: Scalar, second: Scalar, at: Evaluator, bits: int) -> tuple[Value, Value]:
     with mp.workprec(bits):
         a, b = at.inexact(at.value(first)), at.inexact(at.value(second))
         return abs(a - b), min(abs(a), abs(b))
@@ -184,8 +184,8 @@ def _literals(*trees: Scalar) -> list[Number]:
 
 
 def _points(names: set[str], literals: list[Number]) -> Iterator[tuple[dict[str, Fraction], bool]]:
-    """Positive integers first (the core), then fractions and negative numbers."""
-    # |x - 500| only shows itself beyond 500.
+    """Sample points, each with whether it is of positive integers. Those come first."""
+    # |x - 500| differs from 500 - x only beyond 500.
     far = 2 * min(int(max((abs(number.value) for number in literals), default=0)), 10**12)
     for index in range(_WHOLE_POINTS):
         yield {name: Fraction(_samples(name)[index]) for name in names}, True
@@ -198,7 +198,7 @@ def _points(names: set[str], literals: list[Number]) -> Iterator[tuple[dict[str,
 
 @lru_cache(maxsize=1024)
 def _samples(name: str) -> list[int]:
-    """Twelve integers in a row meet every small residue; the order differs for each variable."""
+    """A variable's sample values. Twelve consecutive ones cover every residue up to mod 12."""
     generator = random.Random(name.encode("utf-8", "surrogatepass"))
     start = generator.randrange(3, 20)
     return [*generator.sample(range(start, start + 12), 12), 2, generator.randrange(50, 99)]

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from hashlib import blake2b
 
 from stepmine.grading.decimals import compare_plain
-from stepmine.grading.pool import Pool, Question
+from stepmine.grading.pool import GraderPool, Question
 from stepmine.grading.quick import quick_verdict
 from stepmine.grading.readings import MAX_CHARACTERS
 from stepmine.grading.verdicts import CORRECT, any_of
@@ -28,7 +28,7 @@ async def open_grader(
     A comparison that uses `cpu_seconds` of processor time is TIMEOUT; waiting for a busy machine
     does not count. Raises GraderUnavailable if a process cannot start or fails its self-test.
     """
-    pool = Pool(processes, cpu_seconds)
+    pool = GraderPool(processes, cpu_seconds)
     grader = _CachingGrader(pool)
     try:
         await pool.ask(("judge", "1", "1"))  # A broken installation fails now, not mid-search.
@@ -39,7 +39,7 @@ async def open_grader(
 
 
 class _CachingGrader:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: GraderPool) -> None:
         self._pool = pool
         self._cache: OrderedDict[bytes, Verdict] = OrderedDict()
         self._in_flight: dict[bytes, asyncio.Task[Verdict]] = {}

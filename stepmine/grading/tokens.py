@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stepmine.grading import units
 from stepmine.grading.calls import CONSTRUCTORS, FUNCTIONS
 from stepmine.grading.notation import PROSE
-from stepmine.grading.tree import Unreadable
+from stepmine.grading.tree import UnreadableAnswer
 from stepmine.grading.words import NUMBER_WORDS
 
 
@@ -99,7 +99,7 @@ def tokenize(text: str) -> list[Token]:
         elif _is_word(piece, spaced, previous, rest, algebra):
             tokens.append(Token(Kind.WORD, bare, spaced))
         elif _CLASS_NAME.fullmatch(bare):
-            raise Unreadable(f"it uses {bare[:20]}, which is not a known name")
+            raise UnreadableAnswer(f"it uses {bare[:20]}, which is not a known name")
         else:
             tokens.extend(Token(Kind.LETTER, c, spaced and not i) for i, c in enumerate(bare))
             algebra = algebra or bare not in "ei"
@@ -109,7 +109,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def _is_call(name: str, rest: str) -> bool:
-    """`sec` and `min` are also units, and `floor` is also a noun."""
+    """Whether a name is a function here: `sec` and `min` are also units, `floor` also a noun."""
     if rest.startswith(("(", "{")):
         return name in FUNCTIONS or name in CONSTRUCTORS
     return name in ("sqrt", "sin", "cos", "tan", "cot", "csc", "ln", "log") and bool(rest.strip())
@@ -133,7 +133,7 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
     if previous.text in (r"\angle", r"\triangle") or _is_alphabet_run(name):
         return False
     if len(name) > 2 and rest.startswith("("):
-        raise Unreadable(f"it calls {name}, which is not a known function")
+        raise UnreadableAnswer(f"it calls {name}, which is not a known function")
     following = rest.lstrip()[:1]
     if units.is_unit(name) and (after_amount or in_unit) and not algebra:
         return len(name) > 2 or following not in ("+", "-", "*")

@@ -1,4 +1,4 @@
-"""What an answer says, whichever notation it came in."""
+"""The syntax tree of an answer, which is the same for every notation."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from fractions import Fraction
 from typing import TypeGuard
 
 
-class Unreadable(Exception):
+class UnreadableAnswer(Exception):
     """The text is no answer in any notation known here. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
 class Number:
-    """A literal. `digits` and `places` count what a decimal shows, less its trailing zeros."""
+    """A literal. A decimal has significant `digits` and decimal `places`, trailing zeros aside."""
 
     value: Fraction
     digits: int = 0
@@ -54,7 +54,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Interval:
+class RealInterval:
     """Known to be an interval, and not a pair."""
 
     brackets: str
@@ -113,7 +113,7 @@ class Choice:
 
 Scalar = Number | Symbol | Apply
 Tree = (
-    Scalar | Quantity | Words | Group | Interval | Relation | Combination
+    Scalar | Quantity | Words | Group | RealInterval | Relation | Combination
     | Matrix | Ratio | Clock | Numeral | Choice
 )  # fmt: skip
 
@@ -133,7 +133,7 @@ def is_scalar(tree: Tree) -> TypeGuard[Scalar]:
 
 def scalar(tree: Tree) -> Scalar:
     if not is_scalar(tree):
-        raise Unreadable("it does arithmetic on something that is not a number")
+        raise UnreadableAnswer("it does arithmetic on something that is not a number")
     return tree
 
 
@@ -149,7 +149,7 @@ def negative(tree: Tree) -> Scalar:
 
 def reciprocal(tree: Tree) -> Apply:
     if isinstance(tree, Number) and not tree.value:
-        raise Unreadable("it divides by zero")
+        raise UnreadableAnswer("it divides by zero")
     return apply("reciprocal", tree)
 
 
@@ -189,4 +189,4 @@ ZERO = integer(0)
 PI = Symbol("pi")
 INFINITY = Symbol("oo")
 EMPTY_SET = Group("{}", ())
-REALS = Interval("()", negative(INFINITY), INFINITY)
+REALS = RealInterval("()", negative(INFINITY), INFINITY)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from stepmine.grading.tree import Unreadable
+from stepmine.grading.tree import UnreadableAnswer
 
 # Dimension -> spellings -> size in the dimension's first unit. Plurals in -s are implied.
 _TABLE = {
@@ -67,7 +67,7 @@ HEDGES = re.compile(
     r"|modulo|base|sine?|cos(?:ine)?|tan(?:gent)?|log|ln|up to)\b|n't",
     re.IGNORECASE,
 )
-"""Words beside which a number may not be the answer as it stands."""
+"""Words that change or qualify a number beside them, as in `at least 5` or `5 squared`."""
 
 
 class Measure(NamedTuple):
@@ -82,7 +82,7 @@ def is_unit(word: str) -> bool:
 def checked(unit: str) -> str:
     """Return the words after a number if they are a unit or a noun that leaves its value alone."""
     if measure(unit) is None and (HEDGES.search(unit) or len(unit.split()) > 6):
-        raise Unreadable("the words after its number may change what it means")
+        raise UnreadableAnswer("the words after its number may change what it means")
     return unit
 
 

@@ -25,7 +25,7 @@ def all_of(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def any_of(verdicts: Iterable[Verdict]) -> Verdict:
-    """One correct alternative is enough; wrong takes all of them."""
+    """Correct if any alternative is correct, and wrong only if all are wrong."""
     result = WRONG
     for verdict in verdicts:
         if verdict is CORRECT:
@@ -35,5 +35,5 @@ def any_of(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def doubt(verdict: Verdict) -> Verdict:
-    """For a reading that may not be the one meant: it can prevent `wrong`, but accepts nothing."""
+    """Turn CORRECT into UNDECIDED, for a match that rests on a guess at what was meant."""
     return UNDECIDED if verdict is CORRECT else verdict

@@ -25,7 +25,7 @@ _SYNONYMS = {
     "infinitely many": "infinite", "all integers": "integers",
 }  # fmt: skip
 TRUTH_VALUES = ("yes", "no")
-# Words of one family exclude each other; two unrelated words may be synonyms.
+# Two words of one family are certainly different answers.
 _FAMILIES = [
     set(family.split())
     for family in (
@@ -55,7 +55,7 @@ def read_phrase(text: str) -> Tree:
     return Words(text) if value is None else tree.integer(value)
 
 
-def essence(text: str) -> list[str]:
+def normalized_words(text: str) -> list[str]:
     """The words that matter, in lower case and in one spelling."""
     found = re.findall(r"[^\W_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.casefold()))
     phrase = " ".join(word for word in found if word not in _FILLERS) or " ".join(found)
@@ -63,8 +63,8 @@ def essence(text: str) -> list[str]:
 
 
 def compare_words(gold: str, predicted: str) -> Verdict:
-    """Wrong only where one word differs, and is no other form of the gold's word."""
-    first, second = essence(gold), essence(predicted)
+    """WRONG only if exactly one word differs, and it is not another form of the gold's word."""
+    first, second = normalized_words(gold), normalized_words(predicted)
     if "".join(first) == "".join(second):
         return CORRECT
     if len(first) != len(second) or sorted(first) == sorted(second):

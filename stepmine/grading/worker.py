@@ -1,8 +1,8 @@
 """A grader process: a JSON line `[question, text, text]` in, a verdict line out.
 
 The kernel ends the process when one comparison has used its CPU time, even in the middle of a
-big-integer operation that no Python signal handler could interrupt. That timer and the end of
-input also see to it that no process outlives a killed parent.
+big-integer operation that no Python signal handler could interrupt. If the parent is killed,
+the process ends on that timer or at the end of its input.
 """
 
 import json

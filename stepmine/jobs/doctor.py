@@ -17,7 +17,7 @@ from stepmine.jobs.trial import TRIES, first_step
 from stepmine.models import check_policy, check_reward
 from stepmine.pipelines.order import WorkOrder
 from stepmine.problems.sources import find_sources
-from stepmine.sandbox import open_sandbox, proofs
+from stepmine.sandbox import open_sandbox, self_tests
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
 from stepmine.schemas.job import EvaluateSpec, Job, SandboxSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location, resolve
@@ -27,7 +27,7 @@ from stepmine.schemas.records import Verdict
 from stepmine.store.workspace import MARKER, Workspace, unique_name
 
 _TIMEOUT_SECONDS = 1.0
-"""In place of the job's limit, which the proof of the time limit would have to sit out."""
+"""In place of the job's limit, which the self-test of the time limit would have to sit out."""
 _QUESTION = "What is 17 plus 25?"
 _GRADED = (
     (r"\frac{1}{2}", "0.5", Verdict.CORRECT),
@@ -108,14 +108,14 @@ class _Record:
 
 
 async def _check_sandbox(spec: SandboxSpec, record: _Record) -> None:
-    with record.failures("sandbox"), proofs.canary():
+    with record.failures("sandbox"), self_tests.canary():
         brief = spec.model_copy(update={"timeout_seconds": _TIMEOUT_SECONDS})
         async with open_sandbox(brief) as sandbox:
             record.passed("sandbox", f"the {spec.backend} back end starts")
-            for proof in proofs.PROOFS:
-                name = f"sandbox {proof.__name__}"
+            for self_test in self_tests.SELF_TESTS:
+                name = f"sandbox {self_test.__name__}"
                 with record.failures(name):
-                    record.passed(name, await proof(sandbox))
+                    record.passed(name, await self_test(sandbox))
 
 
 async def _check_grader() -> str:

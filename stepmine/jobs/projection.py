@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from stepmine.training.figures import wilson
+from stepmine.training.metrics import wilson
 
 
 @dataclass(frozen=True)

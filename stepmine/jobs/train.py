@@ -31,7 +31,7 @@ from stepmine.store.models import OWN_NAME, RECORD, model_folder, model_name, ow
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace
 from stepmine.training import prm800k, process
-from stepmine.training.order import TrainOrder
+from stepmine.training.request import TrainRequest
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def train(
                 data = work / "data"
                 wait_for(prm800k.convert(rated, spec, _held_out(workspace), data))
             _forget_other_checkpoints(work, record)
-            order = TrainOrder(kind, spec, base, Path(data).absolute(), work, record)
+            order = TrainRequest(kind, spec, base, Path(data).absolute(), work, record)
             process.call("stepmine.training.fit:fit", order, launcher=_launcher(spec))
             order.model.rename(folder)
     elif data is not None:

@@ -62,7 +62,7 @@ def _check(known: Sequence[int], only: int | None) -> None:
 
 
 def _settings(job: Record) -> Record:
-    """A few chosen keys: a report gets passed around, and need not carry endpoints or prompts."""
+    """The settings to show. Reports get shared, so endpoints and prompts are left out."""
     search = job.get("search", {})
     return {"model": job.get("policy", {}).get("model")} | {
         key: search.get(key) for key in ("strategy", "rollouts", "candidates")

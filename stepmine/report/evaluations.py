@@ -1,4 +1,4 @@
-"""The figures of runs that chose their own answers."""
+"""The metrics of evaluation and consensus runs."""
 
 from stepmine.curation.views import Connection
 from stepmine.report.figures import MAX_SOURCES
@@ -32,7 +32,7 @@ FROM consensus WHERE round = coalesce($round, round) GROUP BY round ORDER BY rou
 
 
 def evaluations(connection: Connection, only: int | None) -> list[Record]:
-    """The latest rounds' first. Each has its selectors' curves, and its problem sets."""
+    """The evaluation runs, latest round first, each with its accuracy by selector and by set."""
     runs: dict[tuple[int, str], Record] = {
         (run["round"], run["run"]): run | {"curves": [], "sets": []}
         for run in records(connection, _RUNS, round=only)

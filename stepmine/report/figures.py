@@ -7,8 +7,8 @@ from stepmine.schemas.problem_tables import TRAINABLE
 MAX_SOURCES = 20
 Q_BINS = 20
 
-# Mixed sets such as NuminaMath name each problem's source in a column. Elsewhere that column holds
-# a different address in every row, and the set is the better unit.
+# Mixed sets such as NuminaMath name each problem's source in a column. In other sets that column
+# holds a different URL in every row, so their problems are grouped by set alone.
 _ORIGINS = f"""
 CREATE TEMP TABLE origins AS
 WITH named AS MATERIALIZED (

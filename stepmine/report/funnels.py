@@ -1,4 +1,4 @@
-"""What the default recipes make of a round."""
+"""How many of a round's rows the default recipes keep, and why they drop the rest."""
 
 from dataclasses import asdict
 

@@ -1,4 +1,4 @@
-"""The one file: data, style and script, under a policy that lets nothing else load or run."""
+"""The report as one HTML file, whose content security policy lets nothing else load or run."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Pointing queries and recipes at part of a workspace."""
+"""Restricting queries and recipes to part of a workspace."""
 
 from typing import Any
 

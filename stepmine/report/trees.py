@@ -1,4 +1,4 @@
-"""The trees that the viewer shows, with what the default recipes made of each."""
+"""The trees that the viewer shows, with the rows that the default recipes keep or drop."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from stepmine.schemas.errors import UsageError
 MAX_NODES = 2000
 MAX_CHARS = 4000
 
-# Pairs come from medium problems alone, so those get half of the places.
+# Pairs come from medium problems alone, so those get half of the sample.
 _SAMPLE = """
 SELECT problem_id FROM results WHERE round = $round AND status = 'done'
 ORDER BY row_number() OVER (PARTITION BY difficulty ORDER BY problem_id)
@@ -39,7 +39,7 @@ SELECT problem_id, {_clipped("question")}, o.source, difficulty, rollouts, gener
 FROM outcomes JOIN problems USING (problem_id) JOIN origins o USING (problem_id)
 WHERE status = 'done'
 """
-# In this order a parent always comes before its children, so any first part is itself a tree.
+# In this order a parent always comes before its children, so a list cut short is still a tree.
 _NODES = f"""
 SELECT problem_id, tree, node_id AS id, parent_id AS parent, action, status, duplicate_of, visits,
     reward_sum / nullif(visits, 0) AS q, prior, correct_leaves, wrong_leaves, verdict,

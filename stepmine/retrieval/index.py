@@ -19,7 +19,7 @@ from stepmine.curation.staging import sha256
 from stepmine.problems.contamination import Matcher, held_out_matcher
 from stepmine.problems.sources import find_sources
 from stepmine.retrieval.corpus import file_passages, round_passages
-from stepmine.retrieval.relatives import Relatives
+from stepmine.retrieval.leaks import LeakDetector
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.job import RetrievalSpec
 from stepmine.schemas.records import Passage, Problem
@@ -32,11 +32,11 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}"
 """A word; or one character of Chinese or Japanese, which are written without spaces."""
 _PARTS_BACK = 8
-"""A question this many passages earlier in the same text may still be what one answers."""
+"""How many earlier passages of the same document are checked for the question that one answers."""
 
 
 def corpus_digest(spec: RetrievalSpec) -> str:
-    """Of the files' contents, and of the settings that shape the passages."""
+    """A hash of the files' contents, and of the settings that shape the passages."""
     digest = hashlib.sha256(repr((spec.passage_words, spec.rounds)).encode())
     for source in find_sources(spec.corpus, texts=True):
         with source.fetched() as path:
@@ -68,7 +68,7 @@ def build_index(workspace: Workspace, spec: RetrievalSpec, begun_with: str | Non
 
 
 def _record(workspace: Workspace, name: str) -> Any:
-    """Its folder and files, if they are all there."""
+    """An index's folder and file sizes, or None if it is missing or incomplete."""
     record = workspace.read_json([path := f"indexes/{name}.json"]).get(path)
     return record if record and workspace.sizes(record["folder"]) == record["files"] else None
 
@@ -100,7 +100,7 @@ def _store(workspace: Workspace, name: str, passages: pa.Table) -> None:
 
 @contextmanager
 def open_index(workspace: Workspace, name: str, *, for_training: bool = False) -> Iterator["Index"]:
-    """With `for_training` it returns no evaluation question, which an export would carry."""
+    """With `for_training`, passages with an evaluation question are withheld: exports hold them."""
     held_out = held_out_matcher(workspace) if for_training else Matcher(())
     if (record := _record(workspace, name)) is None:
         raise StorageError(
@@ -133,18 +133,18 @@ class Index:
     def search(
         self, problem: Problem, query: str, count: int, seen: Collection[str]
     ) -> list[Passage]:
-        """The best that share a word with the query, but none that gives the problem away."""
-        relatives, found = Relatives(problem), dict[str, Passage]()
+        """The best `count` passages that are not `seen`, and do not give the answer away."""
+        leaks, found = LeakDetector(problem), dict[str, Passage]()
         for place, score in self._ranked(query):
             (row,) = self._passages.slice(place, 1).to_pylist()
-            if row["passage_id"] not in seen and not self._gives_away(place, row, relatives):
+            if row["passage_id"] not in seen and not self._gives_away(place, row, leaks):
                 found.setdefault(row["passage_id"], Passage(row["passage_id"], row["text"], score))
             if len(found) == count:
                 break
         return list(found.values())
 
     def _ranked(self, query: str) -> Iterator[tuple[int, float]]:
-        """Sorts only as far as it is read. Ties go to the earlier passage."""
+        """Each matching passage's row and score, best first, sorted lazily. Ties keep row order."""
         (words,) = self._tokenize([query], show_progress=False)
         scores = self._ranker.get_scores(words) if words else np.zeros(0)
         left = np.flatnonzero(scores > 0)
@@ -155,11 +155,11 @@ class Index:
                 yield int(place), float(scores[place])
             left = left[~is_next]
 
-    def _gives_away(self, place: int, row: dict[str, Any], relatives: Relatives) -> bool:
+    def _gives_away(self, place: int, row: dict[str, Any], leaks: LeakDetector) -> bool:
         back, question = min(row["part"], _PARTS_BACK), row["question"]
         text = " ".join(self._passages["text"].slice(place - back, back + 1).to_pylist())
         return bool(
-            relatives.quotes_it(text)
-            or (question and relatives.solves_it(row["passage_id"], row["family_id"], question))
+            leaks.quotes_it(text)
+            or (question and leaks.solves_it(row["passage_id"], row["family_id"], question))
             or (self._held_out and self._held_out.match(question or text, row["family_id"]))
         )

@@ -1,7 +1,8 @@
 """The script with which a server starts, as `python -c`. It is read as text, never imported.
 
-Its first line of input holds the sources of the `guest` package and the settings. The modules get
-builtins of their own and leave sys.modules, so what a step patches cannot change its report.
+Its first line of input holds the sources of the `guest` package and the settings. Those modules get
+a private copy of the builtins and are removed from sys.modules, so that a step which patches either
+cannot change how its result is reported.
 """
 
 import builtins

@@ -27,7 +27,7 @@ LABEL = "stepmine.sandbox"
 _SCRATCH = "/scratch"
 _NOBODY = 65534
 _SERVER_MB = 512
-"""Room for the server and the scratch space, so that a step meets its own limit first."""
+"""Room for the server and the scratch space, so that a step hits its own memory limit first."""
 _API_SECONDS = 120
 _ABANDONED_SECONDS = 600
 _FRAME = struct.Struct(">4xI")

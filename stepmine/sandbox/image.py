@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def ensure_image(client: docker.DockerClient, spec: SandboxSpec) -> str:
-    """Find, pull or build the image. Return its id, which stays put if a tag moves mid-job."""
+    """Find, pull or build the image. Return its id, which unlike a tag cannot change mid-job."""
     dockerfile = files(__package__).joinpath("Dockerfile").read_bytes()
     version = hashlib.sha256(dockerfile + spec.base_image.encode()).hexdigest()[:12]
     name = spec.image or f"stepmine-sandbox:{version}"
@@ -56,7 +56,7 @@ def _build(client: docker.DockerClient, name: str, dockerfile: bytes, spec: Sand
 
 
 def reason(error: BaseException) -> str:
-    """The engine's own words, or the root cause, without the layers of client around them."""
+    """The engine's message, or else the root cause, without the Docker SDK's wrapping."""
     if isinstance(error, BuildError):
         output = "".join(entry.get("stream", "") for entry in error.build_log)
         return "\n".join([str(error.msg), *output.strip().splitlines()[-3:]])

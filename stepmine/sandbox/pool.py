@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from queue import SimpleQueue
 
-from stepmine.sandbox.fleet import Fleet
 from stepmine.sandbox.server import Backend
+from stepmine.sandbox.server_pool import ServerPool
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.job import SandboxSpec
 from stepmine.schemas.protocols import Sandbox
@@ -25,12 +25,12 @@ async def open_sandbox(spec: SandboxSpec) -> AsyncIterator[Sandbox]:
 
     Raises SandboxUnavailable where it cannot start or confine.
     """
-    pool = _Pool(spec)
+    pool = _QueuedSandbox(spec)
     try:
         await asyncio.to_thread(pool.start)
         yield pool
     finally:
-        pool.closed = True  # On the loop's thread, so that no call can slip in behind the last.
+        pool.closed = True  # Set on the loop's thread, so that no `run` can queue after `close`.
         await asyncio.to_thread(pool.close)
 
 
@@ -52,8 +52,8 @@ def available_cores() -> int:
     return cores or 1
 
 
-class _Pool:
-    """A thread that meets a slow step hands its place to a new one, so the queue keeps moving."""
+class _QueuedSandbox:
+    """When a step is slow, a new thread takes over the queue, so other programs need not wait."""
 
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
@@ -68,9 +68,9 @@ class _Pool:
             if self.closed:
                 return
             self._backend = _backend(self._spec)
-            self._fleet = Fleet(self._spec, self._backend)
+            self._servers = ServerPool(self._spec, self._backend)
             self._started = True
-            self._fleet.check()
+            self._servers.check()
             for _ in range(self._workers):
                 self._add_thread()
 
@@ -87,7 +87,7 @@ class _Pool:
         with self._lock:
             if not self._started:
                 return
-        self._fleet.close()
+        self._servers.close()
         for _ in self._threads:
             self._queue.put(None)
         for thread in self._threads:
@@ -116,6 +116,6 @@ class _Pool:
             steps, result = item
             if result.set_running_or_notify_cancel():
                 try:
-                    result.set_result(self._fleet.run(steps, on_slow))
+                    result.set_result(self._servers.run(steps, on_slow))
                 except Exception as error:
                     result.set_exception(error)

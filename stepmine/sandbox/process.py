@@ -35,7 +35,7 @@ class ProcessBackend:
             raise ServerFault(f"a server could not be started ({error})") from error
 
     def close(self) -> None:
-        """Nothing outlives the channels."""
+        """Closing each channel has already removed everything."""
 
 
 def _folder(package: str) -> str:
@@ -46,7 +46,7 @@ def _folder(package: str) -> str:
 
 
 class _Child(Channel):
-    """A server ends, and clears up, when its socket closes: also when this process is killed."""
+    """A server cleans up and exits when its socket closes, even if this process is killed."""
 
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()

@@ -1,4 +1,4 @@
-"""The host's side of the conversation with one fork server. All of it blocks."""
+"""The host's client for one fork server. Every call blocks."""
 
 import json
 import socket
@@ -14,12 +14,12 @@ from stepmine.schemas.records import Execution, Status
 
 _SLOW_SECONDS = 0.5
 _LOAD_FACTOR = 100
-"""A server is taken for hung only after this many times the limits that it enforces itself."""
+"""A server counts as hung once it is silent for this many times a program's own time limit."""
 _MAX_REPLY_OVERHEAD = 4 << 20
 
 
 class ServerFault(Exception):
-    """A server could not start, died or spoke nonsense. Another one may work."""
+    """A server could not start, died or sent a malformed reply. Another one may work."""
 
 
 class Channel(ABC):
@@ -86,7 +86,7 @@ class Server:
         allowed = self._settings.timeout_seconds * REPLAY_SLACK * len(steps)
         return self._ask(steps, min(STARVED_SECONDS + allowed * _LOAD_FACTOR, 1e6), on_slow)
 
-    def _ask(self, request: object, patience: float, on_slow: Callable[[], None]) -> Execution:
+    def _ask(self, request: object, timeout: float, on_slow: Callable[[], None]) -> Execution:
         line = b""
         try:
             self.channel.send(json.dumps(request).encode() + b"\n")
@@ -95,7 +95,7 @@ class Server:
             except TimeoutError:
                 on_slow()
             while not line.endswith(b"\n"):
-                chunk = self.channel.receive(patience)
+                chunk = self.channel.receive(timeout)
                 if not chunk:
                     raise ServerFault("the server ended unexpectedly")
                 line += chunk

@@ -9,7 +9,7 @@ import datasets
 
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.train_specs import RECIPES
-from stepmine.training.order import TrainOrder
+from stepmine.training.request import TrainRequest
 
 log = logging.getLogger(__name__)
 
@@ -38,19 +38,19 @@ def read_splits(data: Path, objective: str, cache: Path) -> Any:
     return datasets.DatasetDict(found)
 
 
-def tokenized(order: TrainOrder, tokenizer: Any, max_length: int) -> tuple[Any, dict[str, int]]:
-    """The splits, and how many examples each has lost for their length.
+def tokenized(request: TrainRequest, tokenizer: Any, max_length: int) -> tuple[Any, dict[str, int]]:
+    """The splits, and how many examples of each were dropped as too long.
 
-    A cut solution would lack its answer, and a cut pair the very steps that differ.
+    None is truncated: a solution would lose its answer, and a pair the steps that differ.
     """
-    splits = read_splits(order.data, order.objective, order.work / "cache")
-    if encode := {"policy": _solution, "ppm": _pair}.get(order.objective):
+    splits = read_splits(request.data, request.objective, request.work / "cache")
+    if encode := {"policy": _solution, "ppm": _pair}.get(request.objective):
         splits = splits.map(encode, fn_kwargs={"tokenizer": tokenizer})
     else:
         splits = splits.map(
             _labelled,
             batched=True,
-            fn_kwargs={"tokenizer": tokenizer, "objective": order.objective},
+            fn_kwargs={"tokenizer": tokenizer, "objective": request.objective},
             remove_columns=splits["train"].column_names,
         )
     fitting = splits.filter(lambda length: length <= max_length, input_columns="length")
@@ -92,8 +92,8 @@ def _pair(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
 def _labelled(rows: dict[str, list[Any]], tokenizer: Any, objective: str) -> dict[str, list[Any]]:
     """Texts with a target at the last token of each labelled step, where a scorer will read.
 
-    One pass serves all steps of a solution. A step gets a text of its own only if its end would
-    merge with the next step's beginning, and so look other than it does when it is scored.
+    One text serves all steps of a solution. A step gets a text of its own only if the tokenizer
+    would merge its end with the next step's start, which does not happen when it is scored.
     """
     examples: list[dict[str, Any]] = []
     for values in zip(*rows.values(), strict=True):

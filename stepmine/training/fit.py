@@ -1,4 +1,4 @@
-"""What runs in the trainer's process."""
+"""Fine-tuning a policy or a reward model. This runs in the trainer's own process."""
 
 import json
 import math
@@ -19,27 +19,27 @@ from stepmine.models.hub import summary
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.store.models import RECORD
 from stepmine.training.examples import tokenized
-from stepmine.training.figures import pair_accuracy
-from stepmine.training.order import TrainOrder
+from stepmine.training.metrics import pair_accuracy, require_finite
 from stepmine.training.pointwise import PointwiseTrainer
-from stepmine.training.weights import merged, prepare
+from stepmine.training.request import TrainRequest
+from stepmine.training.weights import prepare
 
 _CENTRING = 0.01
-"""The pairwise loss ignores an offset in the logits, but a prior is added to rewards of ±1."""
+"""Keeps logits centred on 0, which the pairwise loss does not. Search adds scores to rewards."""
 
 
-def fit(order: TrainOrder) -> None:
+def fit(request: TrainRequest) -> None:
     """Train, from the last whole checkpoint if there is one, and save the model with its record."""
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
-    transformers.set_seed(order.spec.seed)
-    arguments = _arguments(order)
-    model, tokenizer = prepare(order)
+    transformers.set_seed(request.spec.seed)
+    arguments = _arguments(request)
+    model, tokenizer = prepare(request)
     context = getattr(model.config, "max_position_embeddings", None) or math.inf
     with arguments.main_process_first():
-        splits, too_long = tokenized(order, tokenizer, int(min(order.spec.max_length, context)))
+        splits, too_long = tokenized(request, tokenizer, int(min(request.spec.max_length, context)))
     trainers = {"policy": trl.SFTTrainer, "ppm": trl.RewardTrainer}
-    trainer = trainers.get(order.objective, partial(PointwiseTrainer, order.objective))(
+    trainer = trainers.get(request.objective, partial(PointwiseTrainer, request.objective))(
         model=model,
         args=arguments,
         train_dataset=splits["train"],
@@ -47,7 +47,7 @@ def fit(order: TrainOrder) -> None:
         processing_class=tokenizer,
     )
     try:
-        trainer.train(resume_from_checkpoint=_last_checkpoint(order.work))
+        trainer.train(resume_from_checkpoint=_last_checkpoint(request.work))
     except torch.OutOfMemoryError as error:
         raise StepmineError(
             f"{summary(error)} Lower device_batch_size, or set lora_rank."
@@ -58,27 +58,27 @@ def fit(order: TrainOrder) -> None:
         "steps": trainer.state.global_step,
         "validation": {},
     }
-    if order.kind == "reward":
+    if request.kind == "reward":
         calibration, figures["validation"] = (
-            _judge(trainer, splits, tokenizer.eos_token)
-            if order.objective == "ppm"
-            else trainer.judge()
+            _validate_pairs(trainer, splits, tokenizer.eos_token)
+            if request.objective == "ppm"
+            else trainer.validate()
         )
         setattr(model.config, CONFIG_KEY, asdict(calibration))
     elif "validation" in splits:
         figures["validation"] = {"loss": trainer.evaluate()["eval_loss"]}
-    _save(trainer, order, figures)
+    _save(trainer, request, figures)
 
 
-def _arguments(order: TrainOrder) -> Any:
-    spec, on_gpu = order.spec, torch.cuda.is_available()
+def _arguments(request: TrainRequest) -> Any:
+    spec, on_gpu = request.spec, torch.cuda.is_available()
     processes = int(os.environ.get("WORLD_SIZE", 1))
     if spec.batch_size % processes:
         raise UsageError(f"batch_size must be a multiple of the {processes} processes.")
     share = spec.batch_size // processes
     at_once = max(size for size in range(1, spec.device_batch_size + 1) if share % size == 0)
     settings = {
-        "output_dir": str(order.work),
+        "output_dir": str(request.work),
         "num_train_epochs": spec.epochs,
         "per_device_train_batch_size": at_once,
         "per_device_eval_batch_size": at_once,
@@ -95,11 +95,11 @@ def _arguments(order: TrainOrder) -> Any:
         "report_to": "none",
     }
     try:
-        if order.objective not in ("policy", "ppm"):
+        if request.objective not in ("policy", "ppm"):
             settings["remove_unused_columns"] = False
             return transformers.TrainingArguments(**settings | spec.trainer_args)
-        settings["max_length"] = None  # `tokenized` has seen to it, and has counted.
-        if order.kind == "policy":
+        settings["max_length"] = None  # `tokenized` has already dropped the long examples.
+        if request.kind == "policy":
             return trl.SFTConfig(**settings | spec.trainer_args)
         settings["center_rewards_coefficient"] = _CENTRING
         return trl.RewardConfig(**settings | spec.trainer_args)
@@ -108,7 +108,7 @@ def _arguments(order: TrainOrder) -> Any:
 
 
 def _last_checkpoint(work: Path) -> str | None:
-    """The state is written last, so a checkpoint that a kill cut short has none that parses."""
+    """The newest complete checkpoint. Its state file is written last, so that must parse."""
     for folder in sorted(work.glob("checkpoint-*"), key=lambda path: -int(path.name[11:])):
         try:
             json.loads((folder / "trainer_state.json").read_bytes())
@@ -119,7 +119,7 @@ def _last_checkpoint(work: Path) -> str | None:
 
 
 @torch.no_grad()
-def _judge(trainer: Any, splits: dict[str, Any], closing: str) -> tuple[Calibration, Any]:
+def _validate_pairs(trainer: Any, splits: dict[str, Any], closing: str) -> tuple[Calibration, Any]:
     """Score the held-out pairs, and choose a scale at which few scores saturate."""
     if "validation" not in splits:
         return Calibration(NATURAL_SCALE, closing_token=closing), {}
@@ -130,21 +130,20 @@ def _judge(trainer: Any, splits: dict[str, Any], closing: str) -> tuple[Calibrat
         sides = torch.cat(logits.float().chunk(2), dim=1)  # The chosen come first in a batch.
         batches.append(trainer.accelerator.gather_for_metrics(sides).cpu())
     logits = torch.cat(batches)
-    if not logits.isfinite().all():
-        raise StepmineError("Training diverged: the logits are not finite. Lower learning_rate.")
+    require_finite(logits)
     gaps = [len(pair["chosen"]) - len(pair["rejected"]) for pair in pairs]
     found = pair_accuracy(pairs["problem_id"], (logits[:, 0] - logits[:, 1]).tolist(), gaps)
     scale = max(NATURAL_SCALE, logits.square().mean().sqrt().item())
     return Calibration(scale, 0.0, closing, found.beats_chance), asdict(found)
 
 
-def _save(trainer: Any, order: TrainOrder, figures: dict[str, Any]) -> None:
-    if order.spec.lora_rank:
+def _save(trainer: Any, request: TrainRequest, figures: dict[str, Any]) -> None:
+    if request.spec.lora_rank:  # Save a plain model, which vLLM serves as it is.
         if trainer.is_world_process_zero():
-            merged(trainer.model).save_pretrained(order.model)
-            trainer.processing_class.save_pretrained(order.model)
+            trainer.model.merge_and_unload().save_pretrained(request.model)
+            trainer.processing_class.save_pretrained(request.model)
     else:
-        trainer.save_model(str(order.model))  # It gathers weights that FSDP has sharded.
+        trainer.save_model(str(request.model))  # It gathers weights that FSDP has sharded.
     if trainer.is_world_process_zero():
-        (order.model / "training_args.bin").unlink(missing_ok=True)  # A pickle; see the record.
-        (order.model / RECORD).write_text(json.dumps(order.record | figures, indent=1) + "\n")
+        (request.model / "training_args.bin").unlink(missing_ok=True)  # The record replaces it.
+        (request.model / RECORD).write_text(json.dumps(request.record | figures, indent=1) + "\n")

@@ -1,4 +1,4 @@
-"""Judging a reward model that was trained elsewhere, through its back end."""
+"""Measuring a reward model that was trained elsewhere on held-out pairs, through its back end."""
 
 import asyncio
 import logging
@@ -10,14 +10,14 @@ from stepmine.models import check_reward, open_reward
 from stepmine.schemas.errors import PromptTooLong
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
-from stepmine.training.figures import PairAccuracy, pair_accuracy
+from stepmine.training.metrics import PairAccuracy, pair_accuracy
 
 log = logging.getLogger(__name__)
 
 _MOST_PAIRS = 20_000
 
 
-def judge(spec: RewardSpec, data: Path) -> PairAccuracy | None:
+def measure(spec: RewardSpec, data: Path) -> PairAccuracy | None:
     """Its accuracy on the validation split of a `trl` export of pairs, if there is one."""
     if not (file := data / "validation.parquet").is_file():
         return None

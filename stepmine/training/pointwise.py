@@ -13,9 +13,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from stepmine.models.calibration import NATURAL_SCALE, Calibration
-from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.model_specs import Objective
-from stepmine.training.figures import separation
+from stepmine.training.metrics import require_finite, roc_auc
 
 
 def losses(objective: str, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -37,8 +36,8 @@ class PointwiseTrainer(transformers.Trainer):  # type: ignore[misc]
         return losses(self._objective, logits[labelled], targets[labelled]).mean()
 
     @torch.no_grad()
-    def judge(self) -> tuple[Calibration, dict[str, Any]]:
-        """The model's calibration, and its figures on the held-out examples."""
+    def validate(self) -> tuple[Calibration, dict[str, Any]]:
+        """The model's calibration, and its metrics on the held-out examples."""
         if self.eval_dataset is None:
             return Calibration(NATURAL_SCALE, objective=self._objective), {}
         self.model.eval()
@@ -48,20 +47,17 @@ class PointwiseTrainer(transformers.Trainer):  # type: ignore[misc]
             both = self.accelerator.pad_across_processes(both, dim=1, pad_index=torch.nan)
             found += [row[~row[:, 1].isnan()] for row in self.accelerator.gather_for_metrics(both)]
         logits, targets = torch.cat(found).cpu().unbind(dim=1)
-        if not logits.isfinite().all():
-            raise StepmineError(
-                "Training diverged: the logits are not finite. Lower learning_rate."
-            )
+        require_finite(logits)
         rows = zip(self.eval_dataset["problem_id"], found, strict=True)
         problems = [problem_id for problem_id, own in rows for _ in range(len(own))]
-        told = separation(problems, logits.tolist(), (targets > 0).tolist())
+        auc = roc_auc(problems, logits.tolist(), (targets > 0).tolist())
         figures = {"loss": losses(self._objective, logits, targets).mean().item()}
-        beats_chance = told.beats_chance if told else None
+        beats_chance = auc.beats_chance if auc else None
         calibration = Calibration(NATURAL_SCALE, 0.0, "", beats_chance, self._objective)
-        return calibration, figures | (asdict(told) if told else {})
+        return calibration, figures | (asdict(auc) if auc else {})
 
     def _logits(self, model: Any, batch: dict[str, Any]) -> torch.Tensor:
-        """The classifier applies its head to every token, and returns the last alone."""
+        """Logits at the labelled positions. The model returns only the last, so a hook gets all."""
         every: list[torch.Tensor] = []
         with self.model.score.register_forward_hook(lambda _, __, output: every.append(output)):
             model(batch["input_ids"], batch["attention_mask"], use_cache=False)

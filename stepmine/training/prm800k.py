@@ -36,7 +36,7 @@ _RATINGS = (-1, 0, 1)
 
 
 @dataclass(frozen=True)
-class _Fork:
+class _RatedStep:
     """The rated candidates for one step, and the one that the solution went on with."""
 
     ratings: dict[str, int]
@@ -54,9 +54,9 @@ async def convert(
             try:
                 question = row["question"]["problem"]
                 key = problem_id(question)
-                reason = _unfit(row) or (
-                    "evaluation problem" if held_out.match(question, key) else ""
-                )
+                reason = _skip_reason(row)
+                if not reason and held_out.match(question, key):
+                    reason = "evaluation problem"
                 examples = [] if reason else await _examples(row, spec.objective, grader)
             except (AttributeError, LookupError, TypeError) as error:
                 raise UsageError(
@@ -101,7 +101,7 @@ def _rows(sources: Sequence[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield name, row.cells
 
 
-def _unfit(row: dict[str, Any]) -> str:
+def _skip_reason(row: dict[str, Any]) -> str:
     if row.get("is_quality_control_question") or row.get("is_initial_screening_question"):
         return "quality control"  # Every labeller rated these, so they repeat many times.
     reason = row["label"].get("finish_reason")
@@ -111,18 +111,18 @@ def _unfit(row: dict[str, Any]) -> str:
 async def _examples(row: dict[str, Any], objective: str, grader: Grader) -> list[Example]:
     if objective == "orm":
         return await _outcome(row["question"], grader)
-    forks = list(_forks(row["label"]["steps"]))
-    taken = [fork.taken for fork in forks if fork.taken]
+    steps = list(_rated_steps(row["label"]["steps"]))
+    taken = [rated_step.taken for rated_step in steps if rated_step.taken]
     examples: list[Example] = []
     if objective == "prm" and taken:  # A neutral step is no error.
         examples.append({"completions": taken, "labels": [True] * len(taken)})
-    for at, fork in enumerate(forks):
-        before, rated = "".join(taken[:at]), fork.ratings.items()
+    for at, rated_step in enumerate(steps):
+        before, rated = "".join(taken[:at]), rated_step.ratings.items()
         if objective == "prm":
             examples += (
                 {"completions": [*taken[:at], step], "labels": [*[None] * at, rating >= 0]}
                 for step, rating in rated
-                if step != fork.taken
+                if step != rated_step.taken
             )
         elif objective == "q":
             examples += ({"completion": before + step, "value": float(r)} for step, r in rated)
@@ -132,8 +132,8 @@ async def _examples(row: dict[str, Any], objective: str, grader: Grader) -> list
     return examples
 
 
-def _forks(steps: Sequence[dict[str, Any]]) -> Iterator[_Fork]:
-    """Up to the first error, or the first step with no way on."""
+def _rated_steps(steps: Sequence[dict[str, Any]]) -> Iterator[_RatedStep]:
+    """A solution's steps, up to the first that is an error or has no chosen candidate."""
     for step in steps:
         candidates = step["completions"] or []
         ratings = {
@@ -148,9 +148,9 @@ def _forks(steps: Sequence[dict[str, Any]]) -> Iterator[_Fork]:
             taken = _line(written if isinstance(written, str) else written["text"])
             ratings[taken] = 1
         if taken not in ratings or ratings[taken] < 0:
-            yield _Fork(ratings, None)
+            yield _RatedStep(ratings, None)
             return
-        yield _Fork(ratings, taken)
+        yield _RatedStep(ratings, taken)
 
 
 async def _outcome(question: dict[str, Any], grader: Grader) -> list[Example]:
@@ -165,5 +165,5 @@ async def _outcome(question: dict[str, Any], grader: Grader) -> list[Example]:
 
 
 def _line(step: str) -> str:
-    """A step as our prose has it: one line, and the answer in its own words."""
+    """A step in our prose style: one line, with `# Answer` reworded as our closing sentence."""
     return " ".join(_ANSWER_HEADING.sub(rf"{words.ANSWER} \1.", step.strip()).split()) + "\n"

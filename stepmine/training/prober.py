@@ -1,4 +1,4 @@
-"""Training the prober, and choosing its threshold, on problems that each fold has not seen."""
+"""Training the prober, and choosing its threshold by cross-validation."""
 
 import zlib
 from dataclasses import asdict, dataclass
@@ -11,9 +11,8 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from stepmine.models.prober import WEIGHTS
-from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.train_specs import ProberTrainSpec
-from stepmine.training.figures import separation
+from stepmine.training.metrics import require_finite, roc_auc
 
 _DROPOUT = 0.2
 
@@ -24,9 +23,9 @@ class Drafts:
 
     families: list[str]
     states: np.ndarray
-    """By problem, draft, layer and dimension."""
+    """Hidden states, of shape [problem, draft, layer, dimension]."""
     correct: np.ndarray
-    """By problem and draft."""
+    """Whether each draft is correct, of shape [problem, draft]."""
 
 
 class Network(torch.nn.Module):
@@ -65,39 +64,38 @@ def fit(drafts: Drafts, spec: ProberTrainSpec, folder: Path) -> dict[str, Any]:
         chances[fold == held, :, : logits.shape[1]] = (
             logits.double().sigmoid().unflatten(0, (-1, 2))
         )
-    if not chances.isfinite().all():
-        raise StepmineError("Training diverged: the logits are not finite. Lower learning_rate.")
+    require_finite(chances)
     save_file(_trained(states, correct, spec).cpu().state_dict(), folder / WEIGHTS)
 
-    unseen = chances.cpu().numpy()
-    gains = unseen[:, 0, 1] - unseen[:, 0, 0]
+    held_out = chances.cpu().numpy()
+    gains = held_out[:, 0, 1] - held_out[:, 0, 0]
     threshold = best_threshold(gains, drafts.correct, spec.retrieval_cost)
     retrieves = gains > threshold
     families = [family for family in drafts.families for _ in range(2)]
-    told = separation(families, unseen[:, :, 0].ravel().tolist(), drafts.correct.ravel().tolist())
-    assert told is not None
+    auc = roc_auc(families, held_out[:, :, 0].ravel().tolist(), drafts.correct.ravel().tolist())
+    assert auc is not None
     accuracy = {
         "never": float(drafts.correct[:, 0].mean()),
         "always": float(drafts.correct[:, 1].mean()),
         "probe": float(np.where(retrieves, drafts.correct[:, 1], drafts.correct[:, 0]).mean()),
     }
     figures = {"accuracy": accuracy, "retrieval_rate": float(retrieves.mean())}
-    return {"threshold": threshold, "validation": asdict(told) | figures}
+    return {"threshold": threshold, "validation": asdict(auc) | figures}
 
 
 def folds(families: list[str], count: int) -> list[int]:
-    """Of near equal size. A problem's drafts, and those of its rewrites, are in one fold."""
+    """Each problem's fold, of `count` near-equal ones. A problem and its rewrites share a fold."""
     order = sorted(set(families), key=lambda family: (zlib.crc32(family.encode()), family))
     places = {family: place % count for place, family in enumerate(order)}
     return [places[family] for family in families]
 
 
 def best_threshold(gains: np.ndarray, correct: np.ndarray, cost: float) -> float:
-    """Retrieving for a gain over it gives the most correct answers, less `cost` a retrieval."""
+    """The predicted gain above which to retrieve, for most correct answers less `cost` a time."""
     order = np.argsort(-gains)
     worth = np.cumsum([0, *(correct[order, 1].astype(float) - correct[order, 0] - cost)])
     ranked = gains[order]
-    worth[1:-1][ranked[:-1] == ranked[1:]] = -np.inf  # No threshold parts equal gains.
+    worth[1:-1][ranked[:-1] == ranked[1:]] = -np.inf  # No threshold splits a tie.
     best = int(worth.round(9).argmax())
     if best in (0, len(gains)):
         return -1.0 if best else 1.0
@@ -105,7 +103,7 @@ def best_threshold(gains: np.ndarray, correct: np.ndarray, cost: float) -> float
 
 
 def _trained(states: torch.Tensor, correct: torch.Tensor, spec: ProberTrainSpec) -> Network:
-    """Each draft learns its own label. With foresight, the first learns the second's too."""
+    """Learn whether each draft is correct; with foresight, also whether retrieving would be."""
     outputs = 2 if spec.foresight else 1
     ahead = torch.stack([correct[:, 1], torch.full_like(correct[:, 1], torch.nan)], dim=1)
     targets = torch.stack([correct, ahead], dim=2).flatten(0, 1)[:, :outputs]

@@ -8,41 +8,36 @@ from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSequenceC
 from stepmine.models import hub
 from stepmine.prompts.markers import MARKERS
 from stepmine.schemas.errors import UsageError
-from stepmine.training.order import TrainOrder
+from stepmine.training.request import TrainRequest
 
 _PAD = "<|pad|>"
 
 
-def prepare(order: TrainOrder) -> tuple[Any, Any]:
+def prepare(request: TrainRequest) -> tuple[Any, Any]:
     """The model and its tokenizer, with each marker as one special token."""
-    # Steps of 7e-6 vanish in 16-bit weights. Frozen ones take no steps.
-    dtype = "auto" if order.spec.lora_rank and torch.cuda.is_available() else "float32"
-    if order.kind == "policy":
-        model, missing = hub.load_weights(order.base, AutoModelForCausalLM, dtype)
+    # Updates of 7e-6 round to nothing in 16 bits. Under LoRA the base is frozen, so 16 will do.
+    dtype = "auto" if request.spec.lora_rank and torch.cuda.is_available() else "float32"
+    if request.kind == "policy":
+        model, missing = hub.load_weights(request.base, AutoModelForCausalLM, dtype)
     else:
         kind = AutoModelForSequenceClassification
-        model, missing = hub.load_weights(order.base, kind, dtype, num_labels=1)
+        model, missing = hub.load_weights(request.base, kind, dtype, num_labels=1)
         if "score.weight" in missing:
             torch.nn.init.zeros_(model.score.weight)  # Untrained, it prefers nothing.
     if missing := missing - {"score.weight"}:
-        raise UsageError(f"{order.base.model} lacks weights, such as {min(missing)}.")
-    tokenizer = hub.load_tokenizer(order.base)
+        raise UsageError(f"{request.base.model} lacks weights, such as {min(missing)}.")
+    tokenizer = hub.load_tokenizer(request.base)
     if tokenizer.eos_token is None:
-        raise UsageError(f"The tokenizer of {order.base.model} has no end-of-text token.")
+        raise UsageError(f"The tokenizer of {request.base.model} has no end-of-text token.")
     added = _add_tokens(model, tokenizer)
-    if order.spec.lora_rank:
-        model = _with_adapters(model, order, added)
+    if request.spec.lora_rank:
+        model = _with_adapters(model, request, added)
     return model, tokenizer
-
-
-def merged(model: Any) -> Any:
-    """A plain model, which vLLM serves as it is."""
-    return model.merge_and_unload() if hasattr(model, "merge_and_unload") else model
 
 
 @torch.no_grad()
 def _add_tokens(model: Any, tokenizer: Any) -> list[int]:
-    """Add the missing tokens, each as the mean of the tokens that spelt it. Returns their ids."""
+    """Add the missing tokens, each embedded as the mean of its former pieces. Returns their ids."""
     # A classifier reads the last token that is not padding, so the closing token must not pad.
     pads_with_end = tokenizer.pad_token in (None, tokenizer.eos_token)
     wanted = [*MARKERS, _PAD] if pads_with_end else MARKERS
@@ -71,10 +66,10 @@ def _embeddings(model: Any) -> list[Any]:
     return [layer for layer in layers if layer is not None]
 
 
-def _with_adapters(model: Any, order: TrainOrder, added: list[int]) -> Any:
+def _with_adapters(model: Any, request: TrainRequest, added: list[int]) -> Any:
     from peft import LoraConfig, get_peft_model
 
-    rank = order.spec.lora_rank
+    rank = request.spec.lora_rank
     assert rank is not None
     layers = _embeddings(model)
     if layers[0].weight is layers[-1].weight:  # peft follows tied weights by itself.
@@ -84,7 +79,7 @@ def _with_adapters(model: Any, order: TrainOrder, added: list[int]) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
-        task_type="CAUSAL_LM" if order.kind == "policy" else "SEQ_CLS",
+        task_type="CAUSAL_LM" if request.kind == "policy" else "SEQ_CLS",
         trainable_token_indices=dict.fromkeys(names, added) if added else None,
     )
     model = get_peft_model(model, config)

@@ -15,7 +15,7 @@ import stepmine
 from benchmarks.rig import all_rows
 from benchmarks.simulation.server import serving as serving_puzzles
 from benchmarks.simulation.world import write_problems
-from stepmine.training.figures import wilson
+from stepmine.training.metrics import wilson
 from tests.support.simulated import simulated_job
 from tests.support.talker import Talker, serving
 

@@ -11,7 +11,7 @@ import transformers
 
 from stepmine.models import open_policy
 from stepmine.models.embedded import attention
-from stepmine.models.embedded.call import Call
+from stepmine.models.embedded.call import SampleCall
 from stepmine.models.embedded.decoder import Decoder
 from stepmine.models.embedded.engine import Engine
 from stepmine.models.embedded.sampling import pick
@@ -77,7 +77,7 @@ def engine_for(model, batch_size=64, slots=None):
 
 
 def run(engine, requests, steps_between=0):
-    calls = [Call(request) for request in requests]
+    calls = [SampleCall(request) for request in requests]
     for call in calls:
         engine.add(call)
         for _ in range(steps_between):
@@ -185,7 +185,7 @@ def test_a_prompt_longer_than_one_pass_is_read_in_parts():
 
 def test_a_cancelled_call_gives_up_its_seat_and_its_slots():
     engine = engine_for(tiny(), batch_size=1, slots=100)
-    cancelled = Call(SampleRequest("a" * 50, 0, 50, n=2))
+    cancelled = SampleCall(SampleRequest("a" * 50, 0, 50, n=2))
     engine.add(cancelled)
     engine.step()
     cancelled.future.cancel()

@@ -10,7 +10,7 @@ import pytest
 import stepmine
 from stepmine.problems.identity import problem_id
 from stepmine.retrieval.index import build_index, open_index
-from stepmine.retrieval.relatives import Relatives
+from stepmine.retrieval.leaks import LeakDetector
 from stepmine.schemas.job import RetrievalSpec
 from stepmine.schemas.records import Problem
 from stepmine.store.workspace import Workspace
@@ -148,8 +148,8 @@ def test_no_part_of_a_worked_copy_of_the_question_is_returned(tmp_path):
     ],
 )
 def test_which_problems_are_too_near(other, family, is_near):
-    relatives = Relatives(Problem("own", QUESTION, (), family_id="family"))
-    assert relatives.solves_it("other", family, other) is is_near
+    leaks = LeakDetector(Problem("own", QUESTION, (), family_id="family"))
+    assert leaks.solves_it("other", family, other) is is_near
 
 
 SOLUTION = "She adds the marbles, and so Mia has 37 marbles."

@@ -11,7 +11,7 @@ from stepmine.schemas.records import Status
 
 FORKED = "import os, sys"
 """Makes a program one that gets a process of its own."""
-both_paths = pytest.mark.parametrize("first", ["pass", FORKED], ids=["inert", "forked"])
+both_paths = pytest.mark.parametrize("first", ["pass", FORKED], ids=["pure", "forked"])
 
 
 async def printed(sandbox, *steps):

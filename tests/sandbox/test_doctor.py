@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import stepmine
-from stepmine.sandbox import proofs
+from stepmine.sandbox import self_tests
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Execution, Status
 from tests.support.completions_server import MODEL, CompletionsServer, replying
@@ -27,7 +27,7 @@ async def test_a_sound_machine_passes_and_keeps_no_trace(backend, tmp_path):
         await server.stop()
     assert diagnosis.passed, diagnosis
     assert [check.name for check in diagnosis.checks][-3:] == ["grader", "policy", "storage"]
-    assert len(diagnosis.checks) == len(proofs.PROOFS) + 4
+    assert len(diagnosis.checks) == len(self_tests.SELF_TESTS) + 4
     assert not os.listdir(tmp_path)
 
 
@@ -50,7 +50,7 @@ def test_every_failure_is_shown_and_the_other_checks_still_run(tmp_path):
 
 
 class Unconfined:
-    """Runs the proofs' own steps in plain Python, in one folder."""
+    """Runs the self-tests' own steps in plain Python, in one folder."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -65,5 +65,5 @@ class Unconfined:
     "name", ["files", "network", "environment", "processes", "isolation", "limits"]
 )
 async def test_each_proof_fails_without_confinement(name, tmp_path):
-    with proofs.canary(), pytest.raises(SandboxUnavailable, match=r"could|no limit"):
-        await getattr(proofs, name)(Unconfined(tmp_path))
+    with self_tests.canary(), pytest.raises(SandboxUnavailable, match=r"could|no limit"):
+        await getattr(self_tests, name)(Unconfined(tmp_path))

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from stepmine.sandbox import guest
-from stepmine.sandbox.guest import inert, seccomp
-from stepmine.sandbox.guest.inert import is_inert
-from stepmine.sandbox.guest.settings import Fault
+from stepmine.sandbox.guest import purity, seccomp
+from stepmine.sandbox.guest.purity import is_pure
+from stepmine.sandbox.guest.settings import GuestFault
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ from stepmine.sandbox.guest.settings import Fault
         "x = = 1",
     ],
 )
-def test_plain_arithmetic_is_inert(source):
-    assert is_inert([source])
+def test_plain_arithmetic_is_pure(source):
+    assert is_pure([source])
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,13 @@ def test_plain_arithmetic_is_inert(source):
     ids=lambda source: source[:40],
 )
 def test_whatever_could_leave_a_trace_is_not(source):
-    assert not is_inert(["x = 1", source])
+    assert not is_pure(["x = 1", source])
 
 
 def test_no_listed_attribute_of_a_listed_module_can_be_changed():
-    for module in map(import_module, inert._MODULES):
-        starred = getattr(module, "__all__", ()) if module.__name__ in inert._WHOLLY_SAFE else ()
-        for name in inert._ATTRIBUTES.intersection(dir(module)).union(starred):
+    for module in map(import_module, purity._MODULES):
+        starred = getattr(module, "__all__", ()) if module.__name__ in purity._WHOLLY_SAFE else ()
+        for name in purity._ATTRIBUTES.intersection(dir(module)).union(starred):
             value = getattr(module, name)
             assert callable(value) or isinstance(value, float | complex), name
 
@@ -115,5 +115,5 @@ def test_the_filter_allows_listed_calls_alone(machine):
 
 
 def test_an_unknown_architecture_is_refused():
-    with pytest.raises(Fault, match="riscv64"):
+    with pytest.raises(GuestFault, match="riscv64"):
         seccomp.build("riscv64")

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from benchmarks.sandbox_stress import Containers, Processes, alive, stress
-from stepmine.sandbox import fleet, open_sandbox, server
+from stepmine.sandbox import open_sandbox, server, server_pool
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Status
 from tests.support.sandboxes import sandbox_spec
@@ -170,7 +170,7 @@ async def test_a_container_needs_no_landlock_to_keep_steps_apart(monkeypatch):
 
 async def test_a_lasting_fault_raises_and_is_never_a_status(monkeypatch):
     sabotage(monkeypatch, "guest.server", "steps = json.loads(line)", "os._exit(1)")
-    monkeypatch.setattr(fleet, "_RETRIES", 2)
+    monkeypatch.setattr(server_pool, "_RETRIES", 2)
     async with open_sandbox(sandbox_spec("process")) as sandbox:
         with pytest.raises(SandboxUnavailable, match="keeps failing: the server ended"):
             await sandbox.run(["x = 1"])

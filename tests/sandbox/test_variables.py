@@ -65,12 +65,12 @@ async def test_different_values_differ_and_names_do_not_matter(sandbox, setup):
 
 async def test_digests_do_not_depend_on_the_route_or_the_server(sandbox):
     step = "from math import sqrt\nv = [6 * 7, {'a', 'b'}]\ndef f(n): return n"
-    inert = await variables(sandbox, step)
-    assert inert.keys() == {"sqrt", "v", "f"}
-    assert None not in inert.values()
-    assert (await variables(sandbox, "v = [42, {'a', 'b'}]"))["v"] == inert["v"]
+    pure = await variables(sandbox, step)
+    assert pure.keys() == {"sqrt", "v", "f"}
+    assert None not in pure.values()
+    assert (await variables(sandbox, "v = [42, {'a', 'b'}]"))["v"] == pure["v"]
     for module in ("os", "sympy"):
-        assert (await variables(sandbox, f"import {module}", step)).items() >= inert.items()
+        assert (await variables(sandbox, f"import {module}", step)).items() >= pure.items()
     symbolic = [SYMPY, "v = {sp.Dummy(), x, sp.sqrt(2)}"]
     async with open_sandbox(sandbox_spec("process")) as other:
         both = await asyncio.gather(variables(sandbox, *symbolic), variables(other, *symbolic))

@@ -184,10 +184,8 @@ async def test_prm800k_problems_fall_in_the_splits_that_exports_give_them(tmp_pa
     problems.write_text("\n".join(json.dumps({"question": q, "answer": 1}) for q in questions))
     file.write_text("\n".join(json.dumps(rated(question)) for question in questions))
     stepmine.import_problems(problems, workspace=tmp_path / "w")
-    rule = SPLIT_RULE.format(share=0.5)
-    expected = stepmine.sql(
-        f"SELECT problem_id FROM problems WHERE {rule}", workspace=tmp_path / "w"
-    )
+    query = f"SELECT problem_id FROM problems WHERE {SPLIT_RULE.format(share=0.5)}"
+    expected = stepmine.sql(query, workspace=tmp_path / "w")
 
     spec = RewardTrainSpec(objective="q", validation=0.5)
     await prm800k.convert(find_sources([file]), spec, Matcher(()), tmp_path / "data")

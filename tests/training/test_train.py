@@ -16,7 +16,7 @@ from stepmine.prompts.markers import MARKERS
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 from stepmine.training.examples import _solution
-from stepmine.training.held_out import judge
+from stepmine.training.held_out import measure
 from tests.support.simulated import simulated_job
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -94,7 +94,7 @@ def test_a_policy_and_then_its_ppm(mined_copy, base, lora_rank, tmp_path):
     # The search's back end must rank the held-out pairs exactly as the trainer did.
     data = tmp_path / "pairs"
     stepmine.export("ppm", workspace=mined_copy, format="trl", out=data, validation=0.2)
-    found = judge(spec, data)
+    found = measure(spec, data)
     assert found.pairs == ppm.record["validation"]["pairs"] > 10
     assert found.accuracy == ppm.record["validation"]["accuracy"] != 0.5
 
@@ -175,7 +175,7 @@ def test_two_processes_train_one_model(mined, base, tmp_path, monkeypatch):
     assert record == json.loads(Path(out, "stepmine_model.json").read_text())
     data = tmp_path / "pairs"
     stepmine.export("ppm", workspace=mined, format="trl", out=data, validation=0.2)
-    assert judge(RewardSpec(model=str(out)), data).accuracy == record["validation"]["accuracy"]
+    assert measure(RewardSpec(model=str(out)), data).accuracy == record["validation"]["accuracy"]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
-from stepmine.training.figures import PairAccuracy
+from stepmine.training.metrics import PairAccuracy
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from stepmine.store.manifests import round_run
 from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace
 from stepmine.training import process
-from stepmine.training.figures import wilson
+from stepmine.training.metrics import wilson
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Stages:
     def judge(self, spec: RewardSpec, round: int, data: str) -> dict[str, Any]:
         """Validate a reward model that another team has trained."""
         arguments = locate(self.store, spec, round + 1), Path(self.store.uri(data))
-        found = process.call("stepmine.training.held_out:judge", *arguments)
+        found = process.call("stepmine.training.held_out:measure", *arguments)
         validation = asdict(found) if found else {}
         return {"model": spec.model, "data": {"folder": data}, "validation": validation}
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stepmine.models.embedded.plan import Block, Plan
+from stepmine.models.embedded.plan import BatchPlan, Block
 
 
 class Unsupported(Exception):
@@ -26,15 +26,14 @@ def attend(
         if options.get(option) is not None:
             raise Unsupported(f"its attention uses {option}")
     scale = options.get("scaling") or query.shape[-1] ** -0.5
-    return options["tree_attention"](module.layer_idx, query[0], key[0], value[0], scale)[
-        None
-    ], None
+    output = options["tree_attention"](module.layer_idx, query[0], key[0], value[0], scale)
+    return output[None], None
 
 
 class TreeAttention:
     """Carries out one plan, layer by layer, on a store of [layers, slots, 2, KV heads, size]."""
 
-    def __init__(self, plan: Plan, store: Tensor, heads: int, stop: threading.Event) -> None:
+    def __init__(self, plan: BatchPlan, store: Tensor, heads: int, stop: threading.Event) -> None:
         self._store = store
         self._stop = stop
         self._slots = torch.from_numpy(plan.slots).to(store.device)
@@ -102,7 +101,7 @@ class _Reader:
 
 
 def _index(indices: np.ndarray, device: torch.device) -> Tensor | slice:
-    """A slice where that will do: the first prefix computed is then read in place."""
+    """A slice if the indices are consecutive, since a slice is read without a copy."""
     if (np.diff(indices) == 1).all():
         return slice(indices[0], indices[-1] + 1)
     return torch.from_numpy(indices).to(device)
@@ -115,7 +114,7 @@ def _take(source: Tensor, index: Tensor | slice) -> Tensor:
 def _fused(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float
 ) -> tuple[Tensor, Tensor]:
-    # The kernel behind scaled_dot_product_attention, which does not pass the masses on.
+    # The kernel behind scaled_dot_product_attention, which also returns the softmax masses.
     return torch._scaled_dot_product_flash_attention_for_cpu(
         query, key, value, attn_mask=mask, scale=scale
     )

@@ -9,54 +9,54 @@ import numpy as np
 
 from stepmine.models.calibration import Calibration
 from stepmine.models.common import draws, filled
-from stepmine.models.embedded.call import Call, ScoreCall, StatesCall
-from stepmine.models.embedded.runner import Runner, Stepper, open_runner
+from stepmine.models.embedded.call import SampleCall, ScoreCall, StatesCall
+from stepmine.models.embedded.engine_thread import BatchEngine, EngineThread, open_engine_thread
 from stepmine.schemas.model_specs import PolicySpec, RewardSpec
 from stepmine.schemas.records import Completion, SampleRequest, ScoreRequest
 
 
 @asynccontextmanager
 async def open_torch(spec: PolicySpec, layers: Sequence[int] = ()) -> AsyncIterator["TorchPolicy"]:
-    def load(stop: threading.Event) -> Stepper:
+    def load(stop: threading.Event) -> BatchEngine:
         from stepmine.models.embedded.loading import load_engine
 
         return load_engine(spec, stop, layers)
 
-    async with open_runner(spec, load) as runner:
-        yield TorchPolicy(runner)
+    async with open_engine_thread(spec, load) as engine:
+        yield TorchPolicy(engine)
 
 
 @asynccontextmanager
 async def open_torch_reward(
     spec: RewardSpec, calibration: Calibration
 ) -> AsyncIterator["TorchReward"]:
-    def load(stop: threading.Event) -> Stepper:
+    def load(stop: threading.Event) -> BatchEngine:
         from stepmine.models.embedded.loading import load_scorer
 
         return load_scorer(spec, stop)
 
-    async with open_runner(spec, load) as runner:
-        yield TorchReward(runner, calibration)
+    async with open_engine_thread(spec, load) as engine:
+        yield TorchReward(engine, calibration)
 
 
 class TorchPolicy:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, engine: EngineThread) -> None:
+        self._engine = engine
 
     async def sample(self, request: SampleRequest) -> list[Completion]:
-        call = Call(replace(request, n=draws(request)))
-        return filled(await self._runner.submit(call), request.n)
+        call = SampleCall(replace(request, n=draws(request)))
+        return filled(await self._engine.submit(call), request.n)
 
     async def hidden_states(self, prompt: str, draft: str) -> np.ndarray:
-        return (await self._runner.submit(StatesCall(prompt, draft)))[0]
+        return (await self._engine.submit(StatesCall(prompt, draft)))[0]
 
 
 class TorchReward:
-    def __init__(self, runner: Runner, calibration: Calibration) -> None:
-        self._runner = runner
+    def __init__(self, engine: EngineThread, calibration: Calibration) -> None:
+        self._engine = engine
         self._calibration = calibration
 
     async def score(self, request: ScoreRequest) -> list[float]:
         if not (texts := self._calibration.closed(request)):
             return []
-        return self._calibration.scores(await self._runner.submit(ScoreCall(texts)))
+        return self._calibration.scores(await self._engine.submit(ScoreCall(texts)))

@@ -1,4 +1,4 @@
-"""Which token's state lies in which slot: a trie of the prefixes seen, evicted oldest first."""
+"""The prefix cache: a trie that maps tokens to KV slots, and evicts the least recently used."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -11,39 +11,39 @@ class CacheFull(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class TrieNode:
     """One token in one context."""
 
     token: int
     slot: int
-    parent: "Node | None"
-    children: dict[int, "Node"] = field(default_factory=dict)
+    parent: "TrieNode | None"
+    children: dict[int, "TrieNode"] = field(default_factory=dict)
     pins: int = 0
-    """Paths that end here. Their other nodes are safe because they have children."""
+    """How many paths in use end here. Only a leaf with no pins can be evicted."""
 
 
 class PrefixCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.root = Node(token=-1, slot=-1, parent=None, pins=1)
+        self.root = TrieNode(token=-1, slot=-1, parent=None, pins=1)
         self._used = 0
-        self._idle_leaves: OrderedDict[Node, None] = OrderedDict()
+        self._idle_leaves: OrderedDict[TrieNode, None] = OrderedDict()
 
-    def add(self, parent: Node, token: int) -> Node:
+    def add(self, parent: TrieNode, token: int) -> TrieNode:
         """Give a slot to a new child of a pinned node. Raises CacheFull."""
         if self._used < self.capacity:
             slot = self._used
             self._used += 1
         else:
             slot = self._evict()
-        node = parent.children[token] = Node(token, slot, parent)
+        node = parent.children[token] = TrieNode(token, slot, parent)
         return node
 
-    def pin(self, node: Node) -> None:
+    def pin(self, node: TrieNode) -> None:
         node.pins += 1
         self._idle_leaves.pop(node, None)
 
-    def unpin(self, node: Node) -> None:
+    def unpin(self, node: TrieNode) -> None:
         node.pins -= 1
         if not node.pins and not node.children:
             self._idle_leaves[node] = None
@@ -55,13 +55,13 @@ class PrefixCache:
         parent = leaf.parent
         assert parent is not None
         del parent.children[leaf.token]
-        if not parent.pins and not parent.children:  # As stale as its last child.
+        if not parent.pins and not parent.children:  # It is as old as the leaf: evict it next.
             self._idle_leaves[parent] = None
             self._idle_leaves.move_to_end(parent, last=False)
         return leaf.slot
 
 
-class Path:
+class CachePath:
     """A walk from the root, whose slots cannot be evicted. Truncate it to 0 when done."""
 
     def __init__(self, cache: PrefixCache, longest: int) -> None:
@@ -91,7 +91,7 @@ class Path:
             self.length -= 1
         self._move(node)
 
-    def _move(self, node: Node) -> None:
+    def _move(self, node: TrieNode) -> None:
         self._cache.pin(node)
         self._cache.unpin(self.tip)
         self.tip = node

@@ -1,4 +1,4 @@
-"""What passes between the event loop and the engine's thread."""
+"""The requests that the event loop sends to the engine's thread, each with its future."""
 
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Pending(Generic[T]):
-    """Results that come one by one, and the future that the caller may cancel at any time."""
+    """Collects `size` results, then resolves `future`. The caller may cancel it at any time."""
 
     def __init__(self, size: int) -> None:
         self.future: Future[list[T]] = Future()
@@ -34,7 +34,7 @@ class Pending(Generic[T]):
         return results
 
 
-class Call(Pending[Completion]):
+class SampleCall(Pending[Completion]):
     def __init__(self, request: SampleRequest) -> None:
         super().__init__(request.n)
         self.request = request
@@ -49,7 +49,7 @@ class Call(Pending[Completion]):
 
 
 class ScoreCall(Pending[float]):
-    """Its results are logits."""
+    """Texts to score. Its results are their logits."""
 
     def __init__(self, texts: list[str]) -> None:
         super().__init__(len(texts))
@@ -57,7 +57,7 @@ class ScoreCall(Pending[float]):
 
 
 class StatesCall(Pending[np.ndarray]):
-    """Its one result is the tapped layers' mean over the draft."""
+    """Its one result is each probed layer's mean hidden state over the draft's tokens."""
 
     def __init__(self, prompt: str, draft: str) -> None:
         super().__init__(1)

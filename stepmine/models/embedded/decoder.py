@@ -17,19 +17,19 @@ from stepmine.models.embedded.plan import Span, plan_pass
 _ATTENTION = "stepmine_tree"
 _WINDOWS = ("sliding_window", "attention_chunk_size")
 _PLAIN_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
-_PROBE_TOKENS = 12
+_TRIAL_TOKENS = 12
 _ROWS_ON_CPU, _ROWS_ON_GPU = 384, 2048
 
 AttentionInterface.register(_ATTENTION, attend)
 
 
 class Decoder:
-    """Takes over a language model or a classifier. Raises Unsupported if it would run wrongly."""
+    """Wraps a language model or a classifier. Raises Unsupported if it would run wrongly."""
 
     def __init__(
-        self, model: Any, cache_mb: int, stop: threading.Event, tapped: Sequence[int] = ()
+        self, model: Any, cache_mb: int, stop: threading.Event, probed: Sequence[int] = ()
     ) -> None:
-        """The outputs of the `tapped` layers, counted from 1, are kept beside the final ones."""
+        """The outputs of the `probed` layers, counted from 1, are kept beside the final ones."""
         config = model.config.get_text_config()
         if not model.is_backend_compatible():
             raise Unsupported("its code does not use transformers' attention interface")
@@ -47,16 +47,17 @@ class Decoder:
         kv_heads = getattr(config, "num_key_value_heads", None) or self._heads
         size = getattr(config, "head_dim", None) or config.hidden_size // self._heads
         layers, width = config.num_hidden_layers, self._head.in_features
-        taps = len(tapped), config.hidden_size
-        slot_bytes = (layers * 2 * kv_heads * size + width + math.prod(taps)) * model.dtype.itemsize
-        self.capacity: int = max(cache_mb * 2**20 // slot_bytes, 2 * _PROBE_TOKENS)
+        probed_shape = len(probed), config.hidden_size
+        slot_values = layers * 2 * kv_heads * size + width + math.prod(probed_shape)
+        slot_bytes = slot_values * model.dtype.itemsize
+        self.capacity: int = max(cache_mb * 2**20 // slot_bytes, 2 * _TRIAL_TOKENS)
         # On a CPU, pages that are never written cost no memory.
         like = {"dtype": model.dtype, "device": self.device}
         self._store = torch.empty(layers, self.capacity, 2, kv_heads, size, **like)
         self._hidden = torch.empty(self.capacity, width, **like)
-        self._tapped = tapped
-        self._taps = torch.empty(self.capacity, *taps, **like)
-        self._take_over(config.vocab_size)
+        self._probed = probed
+        self._probed_states = torch.empty(self.capacity, *probed_shape, **like)
+        self._replace_attention(config.vocab_size)
 
     def compute(self, spans: Sequence[Span]) -> None:
         """Fill the spans' new slots. Their other slots are filled already, or by another span."""
@@ -65,17 +66,17 @@ class Decoder:
             input_ids=self._tensor(plan.tokens)[None],
             position_ids=self._tensor(plan.positions)[None],
             use_cache=False,
-            output_hidden_states=bool(self._tapped),
+            output_hidden_states=bool(self._probed),
             tree_attention=TreeAttention(plan, self._store, self._heads, self._stop),
         )
         slots = self._tensor(plan.slots)
         self._hidden[slots] = output.last_hidden_state[0]
-        for index, layer in enumerate(self._tapped):
-            self._taps[slots, index] = output.hidden_states[layer][0]
+        for index, layer in enumerate(self._probed):
+            self._probed_states[slots, index] = output.hidden_states[layer][0]
 
     def mean_states(self, slots: np.ndarray) -> np.ndarray:
-        """Each tapped layer's mean over filled slots."""
-        return self._taps[self._tensor(slots)].float().mean(dim=0).cpu().numpy()
+        """Each probed layer's mean over filled slots."""
+        return self._probed_states[self._tensor(slots)].float().mean(dim=0).cpu().numpy()
 
     def logits(self, slots: np.ndarray) -> Tensor:
         """The head's float32 outputs at each filled slot."""
@@ -89,12 +90,12 @@ class Decoder:
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def _take_over(self, vocabulary: int) -> None:
-        """Switch to our attention, and show on two interleaved texts that nothing changed."""
-        n, half = _PROBE_TOKENS, _PROBE_TOKENS // 2
+    def _replace_attention(self, vocabulary: int) -> None:
+        """Switch to our attention, and check on two random texts that the logits stay the same."""
+        n, half = _TRIAL_TOKENS, _TRIAL_TOKENS // 2
         texts = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, (2, n))
         slots = np.arange(2 * n).reshape(2, n)
-        if self._classifies:  # Its own pass reads the head at one token alone.
+        if self._classifies:  # Its own forward pass returns the last token's logit alone.
             output = self._model.base_model(self._tensor(texts), use_cache=False)
             logits = self._head(output.last_hidden_state)
         else:

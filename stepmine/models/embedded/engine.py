@@ -1,18 +1,18 @@
 """Continuous batching: each step is one forward pass, for whichever sequences are running.
 
-Sequences walk one trie, so a token in a given context is computed once: for a shared prompt,
-for siblings that have drawn the same tokens so far, and for a later sample that retraces them.
+All sequences share one prefix cache, so a token in a given context is computed once, whether it
+is in a shared prompt, in siblings that begin alike, or in a later sample that repeats them.
 """
 
 from collections import deque
 from itertools import islice
 
-from stepmine.models.embedded.cache import CacheFull, Path, PrefixCache
-from stepmine.models.embedded.call import Call, StatesCall
+from stepmine.models.embedded.cache import CacheFull, CachePath, PrefixCache
+from stepmine.models.embedded.call import SampleCall, StatesCall
 from stepmine.models.embedded.decoder import Decoder
 from stepmine.models.embedded.plan import Span
 from stepmine.models.embedded.sampling import pick_tokens
-from stepmine.models.embedded.sequence import Reading, Sequence, Vocabulary
+from stepmine.models.embedded.sequence import Sequence, StatesSequence, Vocabulary
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
 
 _LOOKAHEAD = 4
@@ -26,19 +26,19 @@ class Engine:
         self._vocabulary = vocabulary
         self._cache = PrefixCache(decoder.capacity)
         self._batch_size = batch_size
-        self._seats = batch_size  # Fewer while the cache cannot hold a full batch.
+        self._max_running = batch_size  # Fewer while the cache cannot hold a full batch.
         self._rows = max(decoder.rows, batch_size)
-        self._waiting: deque[Sequence | Reading] = deque()
-        self._running: list[Sequence | Reading] = []  # Oldest first.
+        self._waiting: deque[Sequence | StatesSequence] = deque()
+        self._running: list[Sequence | StatesSequence] = []  # Oldest first.
 
     @property
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
 
-    def add(self, call: Call | StatesCall) -> None:
+    def add(self, call: SampleCall | StatesCall) -> None:
         """Queue a call. Raises RequestRejected."""
         if isinstance(call, StatesCall):
-            self._add_reading(call)
+            self._add_states_call(call)
             return
         prompt = self._vocabulary.encode(call.request.prompt)
         call.prompt_tokens = len(prompt)
@@ -56,20 +56,22 @@ class Engine:
                 f"{self._cache.capacity}. Raise policy.cache_mb."
             )
         for i in range(call.request.n):
-            self._waiting.append(Sequence(call, i, prompt, longest, Path(self._cache, longest)))
+            self._waiting.append(
+                Sequence(call, i, prompt, longest, CachePath(self._cache, longest))
+            )
 
-    def _add_reading(self, call: StatesCall) -> None:
+    def _add_states_call(self, call: StatesCall) -> None:
         room = min(self._decoder.context, self._cache.capacity)
         start = len(self._vocabulary.encode(call.prompt))
         if not 0 < start <= room:
             raise PromptTooLong(f"A prompt of {start} tokens cannot be read in a room of {room}.")
         tokens = self._vocabulary.encode(call.prompt + call.draft)[:room]
-        path = Path(self._cache, len(tokens))
-        self._waiting.append(Reading(call, tokens, min(start, len(tokens) - 1), path))
+        path = CachePath(self._cache, len(tokens))
+        self._waiting.append(StatesSequence(call, tokens, min(start, len(tokens) - 1), path))
 
     def step(self) -> None:
         """Advance the running sequences, and resolve the calls that this completes."""
-        self._turn_over()
+        self._schedule()
         if spans := self._claim_slots():
             self._decoder.compute(spans)
         ready = []
@@ -79,23 +81,23 @@ class Engine:
             else:
                 each.finished = True
                 each.call.put(0, self._decoder.mean_states(each.path.slots[each.prompt_length :]))
-        guesses = [self._look_ahead(sequence) for sequence in ready]
+        guesses = [self._speculate(sequence) for sequence in ready]
         draws = [s.draw(at) for s in ready for at in range(len(s.tokens), s.path.length + 1)]
         picked = iter(pick_tokens(self._decoder, draws) if draws else ())
         for sequence, guess in zip(ready, guesses, strict=True):
             self._accept(sequence, list(islice(picked, len(guess) + 1)), guess)
 
-    def _turn_over(self) -> None:
-        """Let go of finished and cancelled sequences, and seat waiting ones."""
+    def _schedule(self) -> None:
+        """Remove finished and cancelled sequences from the batch, and admit waiting ones."""
         staying = []
         for sequence in self._running:
             if sequence.finished or sequence.call.future.done():
                 sequence.path.truncate(0)
-                self._seats = min(self._seats + 1, self._batch_size)
+                self._max_running = min(self._max_running + 1, self._batch_size)
             else:
                 staying.append(sequence)
         self._running = staying
-        while self._waiting and len(self._running) < self._seats:
+        while self._waiting and len(self._running) < self._max_running:
             sequence = self._waiting.popleft()
             if not sequence.call.future.done():
                 self._running.append(sequence)
@@ -104,7 +106,7 @@ class Engine:
         """Extend each path over its sequence's tokens, as far as one pass and the cache allow."""
         spans = []
         rows = self._rows
-        for sequence in self._running:  # `_make_room` may shorten the list behind this one.
+        for sequence in self._running:  # `_preempt` may remove later ones from the list.
             path = sequence.path
             new: list[int] = []
             while path.length < len(sequence.tokens) and len(new) < rows:
@@ -116,23 +118,23 @@ class Engine:
                 except CacheFull:
                     if sequence is self._running[-1]:
                         if not new:
-                            self._make_room()
+                            self._preempt()
                         break
-                    self._make_room()
+                    self._preempt()
             if new:
                 spans.append(Span(new, path.slots, family=id(sequence.call)))
                 rows -= len(new)
         return spans
 
-    def _make_room(self) -> None:
-        """Send the youngest sequence back to wait. It resumes from what is still cached then."""
+    def _preempt(self) -> None:
+        """Preempt the newest sequence. It later resumes from whatever is still cached."""
         youngest = self._running.pop()
         youngest.path.truncate(0)
         self._waiting.appendleft(youngest)
-        self._seats = max(len(self._running), 1)
+        self._max_running = max(len(self._running), 1)
 
-    def _look_ahead(self, sequence: Sequence) -> list[int]:
-        """Extend the path along tokens that an earlier sample took from here, and return them."""
+    def _speculate(self, sequence: Sequence) -> list[int]:
+        """Guess the next tokens from a cached earlier sample, and extend the path along them."""
         path = sequence.path
         guess: list[int] = []
         while path.tip.children and len(guess) < _LOOKAHEAD and path.length + 1 < sequence.longest:
@@ -141,7 +143,7 @@ class Engine:
         return guess
 
     def _accept(self, sequence: Sequence, picked: list[int], guess: list[int]) -> None:
-        """Take picked tokens for as long as the guess that they were picked after was right."""
+        """Append picked tokens up to the first that differs from the guess: later ones are void."""
         for token, guessed in zip(picked, [*guess, None], strict=True):
             sequence.append(token, self._vocabulary)
             if sequence.finished or token != guessed:

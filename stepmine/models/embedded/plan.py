@@ -25,9 +25,9 @@ class Span:
 
     tokens: list[int]
     slots: np.ndarray
-    """Of the whole path."""
+    """The cache slots of the whole path, the new tokens' included."""
     family: int
-    """Spans with the same value have much of their paths in common."""
+    """The call that it belongs to. One call's spans have much of their paths in common."""
 
     @property
     def start(self) -> int:
@@ -47,23 +47,22 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class BatchPlan:
     tokens: np.ndarray
     positions: np.ndarray
     slots: np.ndarray
-    """Like the two above, one per row."""
+    """Like `tokens` and `positions`, one entry per row."""
     own: list[Block]
-    """Each row is in one of these."""
+    """Each family against its own paths. Every row is in exactly one of these."""
     shared: list[Block]
-    """Each row is in at most one of these, and each has a run of consecutive rows."""
+    """Consecutive rows against their common prefix. A row is in at most one of these."""
 
 
-def plan_pass(spans: Sequence[Span]) -> Plan:
+def plan_pass(spans: Sequence[Span]) -> BatchPlan:
     clusters: dict[int, list[Span]] = defaultdict(list)
     for span in spans:
-        clusters[span.slots[_SHORTEST_SHARED - 1] if span.start >= _SHORTEST_SHARED else -1].append(
-            span
-        )
+        key = span.slots[_SHORTEST_SHARED - 1] if span.start >= _SHORTEST_SHARED else -1
+        clusters[key].append(span)
 
     ordered: list[Span] = []
     own, shared = [], []
@@ -78,7 +77,7 @@ def plan_pass(spans: Sequence[Span]) -> Plan:
             ordered += family
         if common:
             shared.append(Block(np.arange(first_row, row)[None], cluster[0].slots[None, :common]))
-    return Plan(
+    return BatchPlan(
         tokens=np.array([token for span in ordered for token in span.tokens]),
         positions=np.concatenate([np.arange(span.start, len(span.slots)) for span in ordered]),
         slots=np.concatenate([span.slots[span.start :] for span in ordered]),
@@ -135,7 +134,7 @@ def _stacked(blocks: list[Block]) -> Block:
     queries = max(block.rows.size for block in blocks)
     keys = max(block.slots.size for block in blocks)
     rows = np.full((len(blocks), queries), -1)
-    # Padding names a real slot, since an unwritten one may hold NaN, which no mask hides.
+    # Pad with a slot in use: an unwritten one may hold NaN, which a mask does not hide.
     slots = np.full((len(blocks), keys), blocks[0].slots[0, 0])
     visible = np.zeros((len(blocks), queries, keys), dtype=bool)
     for i, block in enumerate(blocks):

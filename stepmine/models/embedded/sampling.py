@@ -16,14 +16,14 @@ _LIKELY_NUCLEUS = 128  # Tokens. Sorting the whole vocabulary is slow, and seldo
 
 class Draw(NamedTuple):
     slot: int
-    """Of the token before the one to pick."""
+    """The cache slot of the token before the one to pick."""
     temperature: float
     top_p: float
     uniform: float
 
 
 def pick_tokens(decoder: Decoder, draws: Sequence[Draw]) -> list[int]:
-    """A token for each draw, which the other draws have no bearing on."""
+    """A token for each draw. It does not depend on what else is in the batch."""
     rows: dict[int, int] = {}
     settings = defaultdict(list)
     for i, draw in enumerate(draws):

@@ -1,4 +1,4 @@
-"""Batched scoring on the trie: a step costs its own tokens, and not the steps before it."""
+"""Batched reward scoring. With the prefix cache, a step's earlier steps are not computed again."""
 
 from collections import deque
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepmine.models.embedded.cache import CacheFull, Path, PrefixCache
+from stepmine.models.embedded.cache import CacheFull, CachePath, PrefixCache
 from stepmine.models.embedded.call import ScoreCall
 from stepmine.models.embedded.decoder import Decoder
 from stepmine.models.embedded.plan import Span
@@ -19,7 +19,7 @@ class _Text:
     call: ScoreCall
     index: int
     tokens: list[int]
-    path: Path
+    path: CachePath
 
 
 class Scorer:
@@ -50,7 +50,7 @@ class Scorer:
                 "Raise reward.cache_mb."
             )
         for index, tokens in enumerate(texts):
-            self._waiting.append(_Text(call, index, tokens, Path(self._cache, len(tokens))))
+            self._waiting.append(_Text(call, index, tokens, CachePath(self._cache, len(tokens))))
 
     def step(self) -> None:
         """Read as many texts as one pass and the cache allow. The last may be read in part."""

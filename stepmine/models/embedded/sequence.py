@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepmine.models.common import first_stop
-from stepmine.models.embedded.cache import Path
-from stepmine.models.embedded.call import Call, StatesCall
+from stepmine.models.embedded.cache import CachePath
+from stepmine.models.embedded.call import SampleCall, StatesCall
 from stepmine.models.embedded.sampling import Draw
 from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.records import Completion, Finish
@@ -34,20 +34,22 @@ class Vocabulary:
 
 
 @dataclass(eq=False)
-class Reading:
+class StatesSequence:
     """A text that is read for its hidden states. Just after sampling, the cache has all of it."""
 
     call: StatesCall
     tokens: list[int]
     prompt_length: int
-    path: Path
+    path: CachePath
     finished: bool = False
 
 
 class Sequence:
     """Sample `index` of a call. Its text depends on the prompt and its seed alone."""
 
-    def __init__(self, call: Call, index: int, prompt: list[int], longest: int, path: Path) -> None:
+    def __init__(
+        self, call: SampleCall, index: int, prompt: list[int], longest: int, path: CachePath
+    ) -> None:
         self.call = call
         self.tokens = list(prompt)
         self.prompt_length = len(prompt)
@@ -59,7 +61,7 @@ class Sequence:
         self._uniforms: list[float] = []
 
     def draw(self, position: int) -> Draw:
-        """What decides the token at `position`, given that the path reaches the one before."""
+        """The inputs for sampling the token at `position`. The path must reach the one before."""
         while len(self._uniforms) <= position - self.prompt_length:
             self._uniforms.append(self._random.random())
         request = self.call.request

@@ -1,4 +1,4 @@
-"""The walls around a step: no capabilities, resource limits, Landlock and seccomp."""
+"""What confines a step: dropped capabilities, resource limits, Landlock and seccomp."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ import struct
 import sys
 
 from . import seccomp
-from .settings import MAX_DESCRIPTORS, MAX_SCRATCH_BYTES, Fault, Settings
+from .settings import MAX_DESCRIPTORS, MAX_SCRATCH_BYTES, GuestFault, Settings
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl, _syscall = _libc.prctl, _libc.syscall
@@ -63,7 +63,7 @@ class Confinement:
         """Confine the calling child of the server, for good."""
         _check(_prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "prctl")
         if os.getppid() != self._server:
-            raise Fault("the server is gone")
+            raise GuestFault("the server is gone")
         _check(_prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl")  # The server meters it in /proc.
         _limit(resource.RLIMIT_AS, address_space)
         _limit(resource.RLIMIT_FSIZE, self._file_size)
@@ -80,7 +80,7 @@ def _ruleset(settings: Settings) -> int | None:
     if version < 1:
         if settings.contained:
             return None
-        raise Fault(
+        raise GuestFault(
             f"this kernel offers no Landlock ({os.strerror(ctypes.get_errno())}), which takes "
             "Linux 5.13 or later with `landlock` in its `lsm=` list"
         )
@@ -104,7 +104,7 @@ def _ruleset(settings: Settings) -> int | None:
 
 
 def _drop_capabilities() -> None:
-    """Keep only the right to read, where it is held: root's Python may lie in a user's home."""
+    """Drop all but CAP_DAC_READ_SEARCH, which root needs if Python is in a user's home."""
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
     held = ctypes.create_string_buffer(24)
     _check(_libc.capget(header, held), "capget")
@@ -121,4 +121,4 @@ def _limit(kind: int, value: int) -> None:
 
 def _check(result: int, what: str) -> None:
     if result < 0:
-        raise Fault(f"{what} failed: {os.strerror(ctypes.get_errno())}")
+        raise GuestFault(f"{what} failed: {os.strerror(ctypes.get_errno())}")

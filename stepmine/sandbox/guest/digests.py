@@ -1,7 +1,7 @@
 """Digests of a program's variables. Equal digests mean values that later code cannot tell apart.
 
-Only exact, known types are opened; anything else is in doubt and gets no digest. So does a value
-that is too large, and one that shares a mutable part with another variable.
+Only values of known types (not their subclasses) get a digest. A value also gets none if it is too
+large, or shares a mutable part with another variable.
 """
 
 import sys
@@ -27,25 +27,25 @@ _FUNCTION_FIELDS = (
 _PLAIN_DATA = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, type(None))
 
 _named: dict[int, tuple[object, str]] = {}
-"""What the preloaded libraries export, by id: the object, which keeps its id, and its digest."""
-_untouched: dict[str, object] = {}
+"""Each object that a preloaded library exports, with its digest, by id. Holding it pins the id."""
+_initial_state: dict[str, object] = {}
 
 
-class _Doubt(Exception):
-    pass
+class _NoDigest(Exception):
+    """A value, or the whole program's state, cannot be given a reliable digest."""
 
 
-def learn_names(modules: list[str]) -> None:
-    """Before the first fork, note the libraries' objects and state. Draws from their generators."""
+def record_libraries(modules: list[str]) -> None:
+    """Record the libraries' objects and state before the first fork. Reseed them afterwards."""
     for module in ("builtins", *modules):
         for name, value in sorted(vars(sys.modules[module]).items()):
             if not (name.startswith("_") or isinstance(value, (*_PLAIN_DATA, ModuleType))):
                 _named.setdefault(id(value), (value, _hash(f"{module}.{name}")))
-    _untouched.update(_library_state())
+    _initial_state.update(_library_state())
 
 
-def describe(namespace: dict[str, Any], *, inert: bool) -> bytes:
-    """Lines of `name digest`, or of the name alone for a value in doubt."""
+def describe(namespace: dict[str, Any], *, pure: bool) -> bytes:
+    """Lines of `name digest`, or of the name alone for a value with no digest."""
     walk = _Walk(namespace)
     digests = {
         name: walk.digest(name, value)
@@ -53,8 +53,8 @@ def describe(namespace: dict[str, Any], *, inert: bool) -> bytes:
         if not (name.startswith("__") and name.endswith("__"))
     }
     if not all(name.isidentifier() for name in digests):
-        raise _Doubt
-    state = "" if inert else _changed_state()
+        raise _NoDigest
+    state = "" if pure else _changed_state()
     lines = [
         name
         if digest is None or name in walk.sharing
@@ -65,7 +65,7 @@ def describe(namespace: dict[str, Any], *, inert: bool) -> bytes:
 
 
 def _library_state() -> dict[str, object]:
-    """A generator is known by its next draw, which is far cheaper to get than its state."""
+    """The libraries' global state. A random generator's next draw stands for its whole state."""
     context = getcontext()
     state: dict[str, object] = {
         "random": sys.modules["random"].getrandbits(64),
@@ -80,11 +80,11 @@ def _library_state() -> dict[str, object]:
 
 
 def _changed_state() -> str:
-    """State that no variable holds, and that goes into every digest. A thread's cannot."""
+    """A hash of any changed library state, for every digest. Raises if a thread still runs."""
     threading = sys.modules.get("threading")
     if threading and threading.active_count() > 1:
-        raise _Doubt
-    changed = [item for item in _library_state().items() if item[1] != _untouched.get(item[0])]
+        raise _NoDigest
+    changed = [item for item in _library_state().items() if item[1] != _initial_state.get(item[0])]
     return _hash(repr(changed)) if changed else ""
 
 
@@ -93,7 +93,7 @@ def _hash(text: str) -> str:
 
 
 class _Walk:
-    """Spells values out as text in which different values never look the same."""
+    """Serialises values as text, such that different values never give the same text."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.sharing: set[str] = set()
@@ -115,7 +115,7 @@ class _Walk:
     def _spend(self, size: int) -> None:
         cost = 1 + size // 64
         if self._left - cost < self._floor:
-            raise _Doubt
+            raise _NoDigest
         self._left -= cost
 
     def _spell(self, value: Any, depth: int) -> str:
@@ -129,14 +129,14 @@ class _Walk:
         self._spend(0)
         if kind is float or kind is complex:
             if value != value:  # Containers tell one NaN from another by identity.
-                raise _Doubt
+                raise _NoDigest
             return f"{kind.__name__}:{value!r}"
         if kind is bool or value is None:
             return repr(value)
         if id(value) in _named:
             return f"@{_named[id(value)][1]}"
         if depth > _MAX_DEPTH:
-            raise _Doubt
+            raise _NoDigest
         parts, mutable = self._open(value)
         if mutable and (reference := self._claim(value)):
             return reference
@@ -144,7 +144,7 @@ class _Walk:
         return f"{kind.__module__}.{kind.__qualname__}({inner})"
 
     def _claim(self, value: object) -> str | None:
-        """Note a mutable object. If this variable already holds it, return a reference to it."""
+        """Record which variable holds a mutable object. For one seen before, return a reference."""
         if id(value) not in self._owners:
             self._owners[id(value)] = (self._name, len(self._owners) - self._first, value)
             return None
@@ -161,8 +161,8 @@ class _Walk:
         if kind is set or kind is frozenset:
             self._spend(len(value) * 8)
             if not all(map(_hashes_by_value, value)):
-                raise _Doubt
-            return value, kind is set  # In order, which a later print shows.
+                raise _NoDigest
+            return value, kind is set  # In iteration order, since a later print shows it.
         if kind is dict:
             return value.items(), True
         if kind in (Counter, OrderedDict, defaultdict) and not getattr(value, "__dict__", None):
@@ -191,7 +191,7 @@ class _Walk:
             return self._sympy(value)
         if kind.__module__ == "numpy":
             return self._numpy(value)
-        raise _Doubt
+        raise _NoDigest
 
     def _function(self, function: FunctionType) -> Iterable[object]:
         for field in _FUNCTION_FIELDS:
@@ -211,31 +211,31 @@ class _Walk:
             # What sympy's own equality compares: arguments, assumptions, precision.
             content = value._hashable_content()
             return (type(value), () if content is value._args else value.args, *content), False
-        raise _Doubt
+        raise _NoDigest
 
     def _numpy(self, value: Any) -> tuple[Iterable[object], bool]:
         numpy = sys.modules["numpy"]
         array = type(value) is numpy.ndarray
         if not (array or isinstance(value, numpy.generic)) or value.dtype.kind not in "biufc":
-            raise _Doubt
+            raise _NoDigest
         self._spend(value.nbytes)
         parts = [value.dtype.str, value.shape, value.tobytes()]
         if array:
             owner = value if value.base is None else value.base  # Views share its memory.
             if type(owner) is not numpy.ndarray or self._claim(owner):
-                raise _Doubt
+                raise _NoDigest
             parts += [value.strides, value.flags.writeable]
         return parts, False
 
 
 def _public(value: Any) -> bool:
-    """Whether a library's class or function is the one that its name leads to."""
+    """Whether importing a library's class or function by its name gives this very object."""
     home = sys.modules.get(value.__module__)
     return value.__module__ != "__main__" and getattr(home, value.__qualname__, None) is value
 
 
 def _hashes_by_value(value: object) -> bool:
-    """Others hash by address, so their order in a set differs from one process to the next."""
+    """False if it hashes by address: its place in a set then differs between processes."""
     if type(value) is tuple or type(value) is frozenset:
         return all(map(_hashes_by_value, value))
     return value is not None and (not callable(value) or type(value).__module__[:6] == "sympy.")

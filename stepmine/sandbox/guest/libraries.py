@@ -1,4 +1,4 @@
-"""Loads libraries before the first fork, and fixes their sources of chance."""
+"""Loads libraries before the first fork, and seeds their random generators."""
 
 import _random
 import os
@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from typing import Any
 
-from .settings import Fault, Settings
+from .settings import GuestFault, Settings
 
 _ALWAYS = (
     "math",
@@ -27,7 +27,7 @@ _entropy = _random.Random(1)
 
 
 class _Packages:
-    """Finds the listed packages alone, of all that are installed beside them."""
+    """An import finder for the listed packages, and for no other that is installed beside them."""
 
     def __init__(self, folders: dict[str, str]) -> None:
         self._folders = folders
@@ -52,7 +52,7 @@ def load(settings: Settings) -> list[str]:
         try:
             import_module(name)
         except ImportError as error:
-            raise Fault(f"{name} cannot be imported in the sandbox: {error}") from error
+            raise GuestFault(f"{name} cannot be imported in the sandbox: {error}") from error
     if "sympy" in names:
         _warm_sympy()
     if "numpy" in names:
@@ -70,7 +70,7 @@ def seed() -> None:
 
 
 def _replace_entropy() -> None:
-    """Import a `random` that is not seeded afresh at a fork, and that finds repeatable seeds."""
+    """Import `random` so that a fork does not reseed it, and `Random()` gets a repeatable seed."""
     register_at_fork = os.register_at_fork
     vars(os)["register_at_fork"] = lambda **_: None
     sys.modules.pop("random", None)  # An image's site hooks may have loaded it.

@@ -7,7 +7,7 @@ a CPU, for the disk, or in a paused machine is the host's, so load cannot cause 
 import os
 from contextlib import suppress
 
-from .settings import MAX_THREADS, STARVED_SECONDS, Fault
+from .settings import MAX_THREADS, STARVED_SECONDS, GuestFault
 
 TICK_SECONDS = 0.02
 _CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
@@ -33,7 +33,7 @@ class Meter:
             self.seconds += charge
             self._starved = 0 if charge else self._starved + TICK_SECONDS
             if self._starved > STARVED_SECONDS:
-                raise Fault(f"a step got no CPU time for {STARVED_SECONDS} s")
+                raise GuestFault(f"a step got no CPU time for {STARVED_SECONDS} s")
         self._cpu = cpu
 
     def written(self) -> int:

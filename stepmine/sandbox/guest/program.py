@@ -8,16 +8,16 @@ from os import fstat, ftruncate
 from types import CodeType, ModuleType
 from typing import Any
 
-from .board import Board
 from .digests import describe
 from .settings import Settings
+from .shared_state import SharedState
 
 _MAX_ERROR = 300
 _flush = sys.stdout.flush
 
 
-def run(steps: list[str], board: Board, settings: Settings, *, inert: bool) -> None:
-    """Post the status of the last step, or of the first that fails, and then the variables."""
+def run(steps: list[str], state: SharedState, settings: Settings, *, pure: bool) -> None:
+    """Report the status of the last step, or of the first that fails; then the variables."""
     main = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(main)
     namespace["__builtins__"] = builtins
@@ -26,7 +26,7 @@ def run(steps: list[str], board: Board, settings: Settings, *, inert: bool) -> N
     for index, source in enumerate(steps):
         if printed:
             ftruncate(1, 0)
-        board.begin(index)
+        state.begin(index)
         status, error = _execute(source, namespace)
         try:
             printed = _printed(output)
@@ -38,12 +38,12 @@ def run(steps: list[str], board: Board, settings: Settings, *, inert: bool) -> N
             status = "too_much_output"
         if status != "ok":
             break
-    board.decide(status, error, printed)
+    state.decide(status, error, printed)
     if status == "ok":
         try:
-            board.complete(describe(namespace, inert=inert))
+            state.complete(describe(namespace, pure=pure))
         except Exception:
-            return  # The step stands; its variables are unknown.
+            return  # The step is still `ok`; only its variables are unknown.
 
 
 @lru_cache(maxsize=2048)
@@ -82,10 +82,10 @@ def _join_threads() -> None:
 
 
 def _printed(output: int) -> int:
-    """Flush and measure the output. Raises OSError if it is no longer the runner's own."""
+    """Flush and measure the output. Raises OSError if the step closed or replaced descriptor 1."""
     with suppress(Exception):  # The step may have put an object of its own there.
         sys.stdout.flush()
-    with suppress(ValueError, OSError):  # Closed, which flushed it; or full, which the size shows.
+    with suppress(ValueError, OSError):  # If closed, it is flushed; if full, its size says so.
         _flush()
     found = fstat(1)
     if found.st_ino != output:

@@ -1,4 +1,4 @@
-"""A runner: a confined child of the server, and the server's watch over it."""
+"""A confined child process that runs programs, and the server's enforcement of its limits."""
 
 import fcntl
 import gc
@@ -10,10 +10,17 @@ import sys
 from typing import Any, NoReturn
 
 from . import program, scratch
-from .board import COMPLETE, RUNNING, Board
 from .confinement import Confinement
 from .meter import TICK_SECONDS, Meter
-from .settings import MAX_DESCRIPTORS, MAX_THREADS, MAX_WRITTEN_BYTES, REPLAY_SLACK, Fault, Settings
+from .settings import (
+    MAX_DESCRIPTORS,
+    MAX_THREADS,
+    MAX_WRITTEN_BYTES,
+    REPLAY_SLACK,
+    GuestFault,
+    Settings,
+)
+from .shared_state import COMPLETE, RUNNING, SharedState
 
 Reply = dict[str, Any]
 
@@ -24,32 +31,32 @@ _TOO_MANY_FILES = ("too_much_output", "the step wrote too many files or bytes")
 
 
 class Runner:
-    """Runs one program and ends; or, if `lasting`, one inert program after another."""
+    """Runs one program and ends; or, if `reusable`, one pure program after another."""
 
     def __init__(
-        self, settings: Settings, confinement: Confinement, host: int, *, lasting: bool
+        self, settings: Settings, confinement: Confinement, host: int, *, reusable: bool
     ) -> None:
         self._settings, self._confinement, self._host = settings, confinement, host
-        self._lasting = lasting
+        self._reusable = reusable
         self._pid = 0
         self._programs = 0
         self._left_files = False
 
     def run(self, steps: list[str]) -> Reply:
-        """Raises Fault, or EOFError if the host hangs up meanwhile."""
+        """Raises GuestFault, or EOFError if the host hangs up meanwhile."""
         if not self._pid:
             self._fork(steps)
         spent = True
         try:
-            if self._lasting:
-                self._board.request(marshal.dumps(steps))
-                os.write(self._orders, _NEXT)
+            if self._reusable:
+                self._state.request(marshal.dumps(steps))
+                os.write(self._to_child, _NEXT)
             stopped, quick = self._watch(len(steps) - 1)
-            if not (self._lasting and quick):
+            if not (self._reusable and quick):
                 stopped = self._end(stopped)
             reply = self._reply(stopped, len(steps) - 1)
             self._programs += 1
-            # A program that was slow or ran out of memory may have left the heap in pieces.
+            # A slow program, or one that ran out of memory, may have fragmented the heap.
             worn = reply["status"] == "memory" or self._programs >= _PROGRAMS_PER_RUNNER
             spent = worn or not self._pid
             return reply
@@ -64,69 +71,71 @@ class Runner:
             self._release()
 
     def _fork(self, steps: list[str]) -> None:
-        self._board, self._programs = Board(), 0
+        self._state, self._programs = SharedState(), 0
         self._output = os.memfd_create("stdout")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
-        self._bell, bell = os.pipe()
-        orders, self._orders = os.pipe()
+        self._from_child, to_server = os.pipe()
+        from_server, self._to_child = os.pipe()
         address_space = self._confinement.address_space()
         self._pid = os.fork()
         if not self._pid:
-            self._serve(steps, address_space, bell, orders)
-        self._board.hide_from_forks()
-        os.close(bell)
-        os.close(orders)
+            self._serve(steps, address_space, to_server, from_server)
+        self._state.hide_from_forks()
+        os.close(to_server)
+        os.close(from_server)
         self._events = select.poll()
         self._events.register(self._host, select.POLLIN)
-        # A step can write to the bell, so only a hang-up counts unless every program is inert.
-        self._events.register(self._bell, select.POLLIN if self._lasting else 0)
-        if self._lasting:
+        # A step can write to this pipe, so only its closing counts unless programs are pure.
+        self._events.register(self._from_child, select.POLLIN if self._reusable else 0)
+        if self._reusable:
             self._check_confined()
 
-    def _serve(self, steps: list[str], address_space: int, bell: int, orders: int) -> NoReturn:
-        """The child's whole life."""
+    def _serve(
+        self, steps: list[str], address_space: int, to_server: int, from_server: int
+    ) -> NoReturn:
+        """Runs in the child: confine it, run its programs, and exit."""
         leave = os._exit
         try:
             try:
                 os.dup2(self._output, 1)
                 self._confinement.enter(address_space)
-                os.closerange(3, bell)
-                os.closerange(bell + 1, orders if self._lasting else MAX_DESCRIPTORS)
-                os.closerange(orders + 1, MAX_DESCRIPTORS)
+                os.closerange(3, to_server)
+                os.closerange(to_server + 1, from_server if self._reusable else MAX_DESCRIPTORS)
+                os.closerange(from_server + 1, MAX_DESCRIPTORS)
             except Exception as error:
-                os.write(bell, str(error).encode())
+                os.write(to_server, str(error).encode())
                 raise
-            os.write(bell, _CONFINED)
-            if not self._lasting:
-                program.run(steps, self._board, self._settings, inert=False)
+            os.write(to_server, _CONFINED)
+            if not self._reusable:
+                program.run(steps, self._state, self._settings, pure=False)
                 leave(0)
             gc.freeze()
-            while os.read(orders, 1):
+            while os.read(from_server, 1):
                 program.run(
-                    marshal.loads(self._board.read()), self._board, self._settings, inert=True
+                    marshal.loads(self._state.read()), self._state, self._settings, pure=True
                 )
                 vars(sys.modules["__main__"]).clear()
                 gc.collect()
-                os.write(bell, _NEXT)
+                os.write(to_server, _NEXT)
         finally:
             leave(1)
 
     def _watch(self, last: int) -> tuple[tuple[str, str] | None, bool]:
-        """Wait for the program's end. Return the limit it broke, and whether it needed no tick."""
+        """Wait for the program. Return any limit it broke, and whether it took under a tick."""
         meter, stage, quick = None, (0, False), True
         while True:
             for fd, _ in self._events.poll(TICK_SECONDS * 1000):
                 if fd == self._host:
                     raise EOFError
-                if self._lasting and os.read(self._bell, 1):
+                if self._reusable and os.read(self._from_child, 1):
                     return None, quick
-                if not self._lasting and self._board.phase != RUNNING:
+                if not self._reusable and self._state.phase != RUNNING:
                     return None, False
-                self._events.unregister(self._bell)  # It is dying, or the step closed the bell.
+                self._events.unregister(self._from_child)  # The child is dying, or closed it.
             quick = False
             if os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 return None, False
-            now = (min(self._board.step, last), self._board.phase != RUNNING)
+            now = (min(self._state.step, last), self._state.phase != RUNNING)
             if meter is None or now > stage:
                 meter, stage = Meter(self._pid), now
             meter.tick()
@@ -146,21 +155,23 @@ class Runner:
         return None
 
     def _end(self, stopped: tuple[str, str] | None) -> tuple[str, str] | None:
-        """Reap the child. Return why its program has no result of its own, if it has none."""
+        """Reap the child. If it reported no result, return the status and error to give it."""
         code = self._reap()
-        if not self._lasting:
+        if not self._reusable:
             self._check_confined()
             self._left_files = bool(os.listdir())
             if self._left_files and scratch.overfull():
                 return _TOO_MANY_FILES
-            if self._board.status == "exception" and not os.statvfs(".").f_bavail:
-                raise Fault(f"the disk that holds {os.getcwd()} is full")
-        if self._board.phase != RUNNING:
+            if self._state.status == "exception" and not os.statvfs(".").f_bavail:
+                raise GuestFault(f"the disk that holds {os.getcwd()} is full")
+        if self._state.phase != RUNNING:
             return None
         if stopped:
             return stopped
         if code == -signal.SIGKILL:
-            raise Fault("a step was killed from outside, perhaps for lack of memory on the host")
+            raise GuestFault(
+                "a step was killed from outside, perhaps for lack of memory on the host"
+            )
         if code == -signal.SIGSYS:
             return "killed", "the step killed itself"
         if code < 0:
@@ -168,28 +179,30 @@ class Runner:
         return "killed", f"the step ended its process with status {code}"
 
     def _reply(self, stopped: tuple[str, str] | None, last: int) -> Reply:
-        board, settings = self._board, self._settings
-        text = board.read().decode(errors="replace")
-        status, error = stopped or (board.status, "" if board.status == "ok" else text)
-        printed = os.fstat(self._output).st_size if stopped else board.printed
+        state, settings = self._state, self._settings
+        text = state.read().decode(errors="replace")
+        status, error = stopped or (state.status, "" if state.status == "ok" else text)
+        printed = os.fstat(self._output).st_size if stopped else state.printed
         if printed > settings.max_output_bytes:
             status = "too_much_output"
             error = f"the step printed more than {settings.max_output_bytes} bytes"
         elif status == "memory":
             error = f"MemoryError: the program needs more than {settings.memory_mb} MB"
-        if status != "ok" and board.step < last:
-            return {"status": status, "error": f"earlier step {board.step + 1} failed: {error}"}
+        if status != "ok" and state.step < last:
+            return {"status": status, "error": f"earlier step {state.step + 1} failed: {error}"}
         stdout = os.pread(self._output, min(printed, settings.max_output_bytes), 0)
         reply = {"status": status, "error": error, "stdout": stdout.decode(errors="replace")}
-        if status == "ok" and board.phase == COMPLETE and not self._left_files:
+        if status == "ok" and state.phase == COMPLETE and not self._left_files:
             reply["variables"] = text
         return reply
 
     def _check_confined(self) -> None:
-        """The child's first word on the bell comes before any step runs, so none can forge it."""
-        word = os.read(self._bell, 512)
+        """Read the child's first message. It is sent before any step runs, so none can forge it."""
+        word = os.read(self._from_child, 512)
         if not word.startswith(_CONFINED):
-            raise Fault(word.decode(errors="replace") or "a runner died before it was confined")
+            raise GuestFault(
+                word.decode(errors="replace") or "a runner died before it was confined"
+            )
 
     def _reap(self) -> int:
         pid, self._pid = self._pid, 0
@@ -199,8 +212,8 @@ class Runner:
     def _release(self) -> None:
         if self._pid:
             self._reap()
-        for fd in (self._output, self._bell, self._orders):
+        for fd in (self._output, self._from_child, self._to_child):
             os.close(fd)
-        self._board.close()
+        self._state.close()
         if self._left_files:
             scratch.clear()

@@ -8,7 +8,7 @@ from .settings import MAX_FILES, MAX_SCRATCH_BYTES
 
 
 def overfull() -> bool:
-    """Whether it holds too many files or bytes, or a folder that hides what it holds."""
+    """Whether it holds too many files or bytes, or a folder that cannot be listed."""
     folders, files, size = ["."], 0, 0
     while folders:
         try:
@@ -30,7 +30,7 @@ def overfull() -> bool:
 
 
 def clear(root: str = ".") -> None:
-    """Empty it, whatever the modes and the depth: nested folders move to the top to be removed."""
+    """Empty it, whatever the permissions. Nested folders move to the top, so any depth works."""
     names = (os.path.join(root, f"moved-{os.urandom(8).hex()}") for _ in count())
     while entries := list(os.scandir(root)):
         for entry in entries:

@@ -9,7 +9,7 @@ import errno
 import os
 import struct
 
-from .settings import Fault
+from .settings import GuestFault
 
 # By name, the number on x86_64 and on aarch64; "-" where there is no such call.
 _FREE = """
@@ -64,7 +64,9 @@ def numbers(machine: str, table: str = _FREE + _CHECKED) -> dict[str, int]:
 def build(machine: str) -> bytes:
     """The filter, in classic BPF."""
     if machine not in _ARCHITECTURES:
-        raise Fault(f"system calls can be filtered on x86_64 and aarch64, but not on {machine}")
+        raise GuestFault(
+            f"system calls can be filtered on x86_64 and aarch64, but not on {machine}"
+        )
     checks = {
         "open": _opening(1),
         "openat": _opening(2),
@@ -86,7 +88,7 @@ def build(machine: str) -> bytes:
 
 
 def _search(starts: list[int], free: set[int]) -> bytes:
-    """Bisect runs of numbers that share a verdict: the kernel tries each number at install time."""
+    """A binary search over ranges of call numbers. A linear filter is slow to install."""
     if len(starts) > 1:
         half = len(starts) // 2
         above, below = _search(starts[half:], free), _search(starts[:half], free)
@@ -109,7 +111,7 @@ def _opening(flags: int) -> bytes:
 
 
 def _signalling(signal: int) -> bytes:
-    """Only oneself. One's own SIGKILL becomes SIGSYS, so that a SIGKILL is never the step's."""
+    """A step may signal only itself. Its SIGKILL becomes SIGSYS, to tell it from the host's."""
     own = _argument(signal) + _when(_EQUALS, _SIGKILL, _end(_KILL)) + _end(_ALLOW)
     return _argument(0) + _when(_EQUALS, OWN_PID, own) + _end(_DENY)
 

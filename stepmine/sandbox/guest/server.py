@@ -14,15 +14,15 @@ from typing import Any, BinaryIO
 
 from . import digests, libraries, scratch
 from .confinement import Confinement
-from .inert import is_inert
+from .purity import is_pure
 from .runner import Reply, Runner
-from .settings import Fault, Settings
+from .settings import GuestFault, Settings
 
 _IDLE_SECONDS = 900
-"""A host that vanished without hanging up, as across a network, leaves no server for longer."""
+"""An idle server exits after this long, in case its host vanished without hanging up."""
 
 _SELF_TEST = "import bisect, colorsys, unicodedata; open('file', 'w').close()"
-"""If confinement broke imports, shared libraries or the scratch space, steps would be blamed."""
+"""Checks that imports and the scratch space work under confinement, so no step takes the blame."""
 
 
 def main(fields: dict[str, Any]) -> None:
@@ -36,7 +36,7 @@ def main(fields: dict[str, Any]) -> None:
             _serve(settings, requests, replies)
         except (EOFError, ConnectionError):
             pass
-        except Fault as fault:
+        except GuestFault as fault:
             _send(replies, {"fault": str(fault)})
         except Exception:
             from traceback import format_exc  # Not at the top: a smaller server forks faster.
@@ -51,7 +51,7 @@ def main(fields: dict[str, Any]) -> None:
 def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     sys.argv = ["<step>"]
     gc.disable()
-    digests.learn_names(libraries.load(settings))
+    digests.record_libraries(libraries.load(settings))
     libraries.seed()
     warnings.simplefilter("ignore", SyntaxWarning)
     confinement = Confinement(settings)
@@ -61,18 +61,18 @@ def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     gc.enable()
 
     host = requests.fileno()
-    single = Runner(settings, confinement, host, lasting=False)
-    lasting = Runner(settings, confinement, host, lasting=True)
+    single = Runner(settings, confinement, host, reusable=False)
+    reusable = Runner(settings, confinement, host, reusable=True)
     try:
         ready = single.run([_SELF_TEST])
         if ready["status"] != "ok":
-            raise Fault(f"its self-test failed with {ready['error']}")
+            raise GuestFault(f"its self-test failed with {ready['error']}")
         _send(replies, ready)
         while select.select([host], [], [], _IDLE_SECONDS)[0] and (line := requests.readline()):
             steps = json.loads(line)
-            _send(replies, (lasting if is_inert(steps) else single).run(steps))
+            _send(replies, (reusable if is_pure(steps) else single).run(steps))
     finally:
-        lasting.close()
+        reusable.close()
 
 
 def _send(replies: BinaryIO, reply: Reply) -> None:

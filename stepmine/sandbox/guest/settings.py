@@ -10,7 +10,7 @@ MAX_WRITTEN_BYTES = 256 << 20
 """Written in all, to any descriptor: this also counts files that have no name."""
 
 REPLAY_SLACK = 3
-"""An earlier step has passed the time limit once; noise must not fail it when it is replayed."""
+"""A replayed step gets this many times the time limit, so that timing noise cannot fail it."""
 STARVED_SECONDS = 300
 """A step that wants the CPU and gets none for this long is a fault of the host."""
 
@@ -24,8 +24,8 @@ class Settings(NamedTuple):
     packages: dict[str, str]
     """Folders of importable packages that are not on the interpreter's own path, by name."""
     contained: bool
-    """A container hides the host's files, so a kernel without Landlock will do."""
+    """Whether the server is in a container, which hides the host's files even without Landlock."""
 
 
-class Fault(Exception):
+class GuestFault(Exception):
     """The sandbox failed, and no step is to blame."""

@@ -1,7 +1,7 @@
-"""Shared memory on which a runner posts its progress and its result.
+"""Shared memory in which a runner reports its progress and its result to the server.
 
-No descriptor leads to it, so a step that closes, floods or imitates descriptors cannot touch it.
-The server still believes nothing here beyond the step's own result.
+It has no file descriptor, so a step that closes or writes to descriptors cannot disturb it. A step
+could still overwrite it, so the server trusts it only for that step's own result.
 """
 
 import mmap
@@ -15,13 +15,13 @@ _PHASE, _STEP, _STATUS, _PRINTED, _LENGTH = range(5)
 _HEADER = 64
 
 
-class Board:
+class SharedState:
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _HEADER + CAPACITY)
         self._fields = memoryview(self._memory).cast("Q")
 
     def hide_from_forks(self) -> None:
-        """Keep the children that are forked from now on from inheriting this board."""
+        """Keep the children that are forked from now on from inheriting this memory."""
         self._memory.madvise(mmap.MADV_DONTFORK)
 
     def close(self) -> None:
@@ -46,7 +46,7 @@ class Board:
         return self._fields[_PRINTED]
 
     def read(self) -> bytes:
-        """The request; later the error, or the variables."""
+        """The text of the current phase: the program, then the error, then the variables."""
         return self._memory[_HEADER : _HEADER + self._fields[_LENGTH]]
 
     def request(self, program: bytes) -> None:

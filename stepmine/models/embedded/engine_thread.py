@@ -1,4 +1,4 @@
-"""Handing calls to an engine on a thread of its own."""
+"""Runs an engine on a thread of its own, and passes it calls from the event loop."""
 
 import asyncio
 import atexit
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _EXIT_SECONDS = 10
 
 
-class Stepper(Protocol):
+class BatchEngine(Protocol):
     @property
     def busy(self) -> bool: ...
 
@@ -28,23 +28,23 @@ class Stepper(Protocol):
     def step(self) -> None: ...
 
 
-Load = Callable[[threading.Event], Stepper]
+Load = Callable[[threading.Event], BatchEngine]
 """Is called on the engine's thread, with the event that tells the engine to stop."""
 
 
 @asynccontextmanager
-async def open_runner(spec: ModelSpec, load: Load) -> AsyncIterator["Runner"]:
+async def open_engine_thread(spec: ModelSpec, load: Load) -> AsyncIterator["EngineThread"]:
     hub.require_extra(spec)
     hub.shorten_spinning()
-    runner = Runner(spec.section, load)
+    engine = EngineThread(spec.section, load)
     try:
-        await runner.start()
-        yield runner
+        await engine.start()
+        yield engine
     finally:
-        await runner.close()
+        await engine.close()
 
 
-class Runner:
+class EngineThread:
     def __init__(self, section: str, load: Load) -> None:
         self._section = section
         self._load = load
@@ -63,7 +63,7 @@ class Runner:
         await asyncio.wrap_future(self._loaded)
 
     async def close(self) -> None:
-        """Stop the engine, which takes one layer's time. A load in progress is abandoned."""
+        """Stop the engine after its current layer. A load in progress is abandoned."""
         self._halt(0)
         if self._loaded.done():
             await asyncio.to_thread(self._thread.join, _EXIT_SECONDS)

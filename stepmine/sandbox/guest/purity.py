@@ -1,8 +1,8 @@
 """Tells which programs provably leave no trace in the interpreter that runs them.
 
-Most steps are plain arithmetic, for which a fork costs ten times the work. An inert program can
+Most steps are plain arithmetic, for which a fork costs ten times the work. A pure program can
 reach only objects that it made itself and ones that it cannot change: it sets no attribute, reads
-only listed ones, and uses only listed builtins and modules. Such programs share a lasting runner,
+only listed ones, and uses only listed builtins and modules. Such programs share a reusable runner,
 which is confined like any other and never runs anything else.
 """
 
@@ -49,28 +49,30 @@ _PLAIN_NODES = {getattr(ast, name) for name in _PLAIN.split()} | {
     for node in family.__subclasses__()
 }
 
-# By digest, so that forked children inherit no other program's text.
-_verdicts: dict[bytes, bool] = {}
+# Keyed by a hash of the source, so that forked children inherit no other program's text.
+_results: dict[bytes, bool] = {}
 
 
-def is_inert(steps: list[str]) -> bool:
-    return sum(len(step) + 8 for step in steps) <= _MAX_CHARACTERS and all(map(_judge, steps))
+def is_pure(steps: list[str]) -> bool:
+    return sum(len(step) + 8 for step in steps) <= _MAX_CHARACTERS and all(
+        map(_is_pure_step, steps)
+    )
 
 
-def _judge(source: str) -> bool:
+def _is_pure_step(source: str) -> bool:
     if _OTHER_IMPORT.search(source):  # Spares the parse in the usual case.
         return False
     key = blake2b(source.encode(errors="surrogatepass"), digest_size=16).digest()
-    if key not in _verdicts:
-        if len(_verdicts) >= _MAX_REMEMBERED:
-            _verdicts.clear()
+    if key not in _results:
+        if len(_results) >= _MAX_REMEMBERED:
+            _results.clear()
         try:
-            _verdicts[key] = all(map(_harmless, ast.walk(ast.parse(source))))
+            _results[key] = all(map(_harmless, ast.walk(ast.parse(source))))
         except SyntaxError:
-            _verdicts[key] = True  # It will never run.
+            _results[key] = True  # It will never run.
         except (ValueError, RecursionError, MemoryError):
-            _verdicts[key] = False
-    return _verdicts[key]
+            _results[key] = False
+    return _results[key]
 
 
 def _harmless(node: ast.AST) -> bool:

@@ -1,7 +1,7 @@
-"""Proofs that a sandbox works and confines on this machine.
+"""The self-tests by which `stepmine doctor` shows that a sandbox works and confines.
 
-Each aims steps only at files, listeners and processes made for the purpose. Each returns what was
-shown, or raises SandboxUnavailable.
+Their steps touch only files, listeners and processes that the test itself makes. Each test returns
+a sentence on what it showed, or raises SandboxUnavailable.
 """
 
 import asyncio
@@ -83,7 +83,7 @@ async def isolation(sandbox: Sandbox) -> str:
 
 
 async def limits(sandbox: Sandbox) -> str:
-    # A huge request fails with no limit at all, so the limit itself is looked at too.
+    # The huge allocation below fails even with no limit, so check that a limit is set.
     bounded = "import resource; print(resource.getrlimit(resource.RLIMIT_AS)[1] > 0)"
     if await _printed(sandbox, bounded) != "True\n":
         raise SandboxUnavailable("A step's memory has no limit. Try the other sandbox.backend.")
@@ -121,4 +121,4 @@ async def _printed(sandbox: Sandbox, step: str) -> str:
     return execution.stdout
 
 
-PROOFS = (libraries, files, network, environment, processes, isolation, limits)
+SELF_TESTS = (libraries, files, network, environment, processes, isolation, limits)

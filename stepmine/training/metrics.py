@@ -5,8 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
+from typing import Any
 
 import numpy as np
+
+from stepmine.schemas.errors import StepmineError
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -20,7 +23,7 @@ class PairAccuracy:
     high: float
     """With `low`, a 95% interval."""
     length_accuracy: float
-    """That of always preferring the shorter side, or always the longer, whichever does better."""
+    """The higher accuracy of two baselines: always the shorter side, or always the longer."""
 
     @property
     def beats_chance(self) -> bool:
@@ -37,8 +40,8 @@ def pair_accuracy(
     accuracy = fmean(map(_credit, margins))
     longer = fmean(map(_credit, length_gaps))
 
-    # One problem's pairs share their steps, so they count for fewer independent trials. Where
-    # the spread between problems cannot show how many, they are taken to move as one.
+    # One problem's pairs are correlated, so the effective sample size is below their number. With
+    # too few problems to estimate it, assume that they are perfectly correlated.
     n, groups = len(margins), len(by_problem)
     spread = sum((sum(own) - accuracy * len(own)) ** 2 for own in by_problem.values()) / n**2
     trials = n**2 / sum(len(own) ** 2 for own in by_problem.values())
@@ -55,12 +58,18 @@ def wilson(share: float, trials: float) -> tuple[float, float]:
     return centre - margin, centre + margin
 
 
+def require_finite(logits: Any) -> None:
+    """Raises unless every value of a tensor is finite."""
+    if not logits.isfinite().all():
+        raise StepmineError("Training diverged: the logits are not finite. Lower learning_rate.")
+
+
 def _credit(margin: float) -> float:
     return 0.5 if margin == 0 else float(margin > 0)
 
 
 @dataclass(frozen=True)
-class Separation:
+class RocAuc:
     """How well scores tell good examples from bad ones."""
 
     examples: int
@@ -76,13 +85,14 @@ class Separation:
         return self.low > 0.5
 
 
-def separation(
+def roc_auc(
     problem_ids: Sequence[str], scores: Sequence[float], labels: Sequence[bool]
-) -> Separation | None:
+) -> RocAuc | None:
     """None unless there are examples of both kinds.
 
-    The interval is Wilson's, for as many trials as the spread between problems is worth
-    (DeLong's variance, clustered), and for no more than the rarer kind has where that is nil.
+    The interval is Wilson's, at the effective sample size that DeLong's variance gives when
+    clustered by problem. With no variance or few problems, that size is the number of problems
+    with an example of the rarer kind.
     """
     good, values = np.array(labels, dtype=bool), np.array(scores, dtype=float)
     if good.all() or not good.any():
@@ -98,7 +108,7 @@ def separation(
     trials = float(min(len(set(problem[good])), len(set(problem[~good]))))
     if (spread := float(np.square(pulls).sum())) > 1e-12 and trials >= 10:
         trials = auc * (1 - auc) / spread * (groups - 1) / groups
-    return Separation(len(good), groups, auc, *wilson(auc, trials))
+    return RocAuc(len(good), groups, auc, *wilson(auc, trials))
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:

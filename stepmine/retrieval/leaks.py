@@ -1,4 +1,4 @@
-"""Telling the passages that would hand a problem its own solution."""
+"""Detecting passages that would leak a problem's own solution to it."""
 
 import re
 
@@ -9,11 +9,11 @@ from stepmine.search.source import stated_numbers
 
 _WORD = re.compile(r"\w+")
 _FEWEST_WORDS = 4
-"""Fewer words in a row are found by chance."""
+"""A shorter question would match passages by chance."""
 _SHARED_WORDS = 0.5
 
 
-class Relatives:
+class LeakDetector:
     def __init__(self, problem: Problem) -> None:
         self._ids = {problem.problem_id, problem.family_id}
         self._own = _Question(problem.question)
@@ -37,14 +37,14 @@ class _Question:
         self._copies = Matcher([HeldOutQuestion("question", text, "", 0)])
 
     def is_in(self, text: str) -> bool:
-        """Word for word, or by the rules of decontamination."""
+        """Whether `text` holds this question, word for word or by the decontamination rules."""
         is_whole = f" {' '.join(self._words)} " in f" {' '.join(_words(text))} "
         return (is_whole and len(self._words) >= _FEWEST_WORDS) or bool(
             self._copies.match(text, "")
         )
 
     def is_reworded_as(self, other: "_Question") -> bool:
-        """The same numbers, and half of the words, in any order."""
+        """Whether the two have the same numbers, and share half of their words."""
         numbers, ours, theirs = stated_numbers(self.text), set(self._words), set(other._words)
         is_close = len(ours & theirs) >= _SHARED_WORDS * min(len(ours), len(theirs))
         return is_close and len(numbers) > 1 and numbers == stated_numbers(other.text)

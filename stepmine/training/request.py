@@ -1,4 +1,4 @@
-"""All that a trainer's process is told."""
+"""Everything that a trainer's process needs to know."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 
 
 @dataclass(frozen=True)
-class TrainOrder:
+class TrainRequest:
     kind: str
     """`policy` or `reward`."""
     spec: TrainSpec
@@ -17,7 +17,7 @@ class TrainOrder:
     data: Path
     """A `trl` export."""
     work: Path
-    """For checkpoints, and for the model until it is whole."""
+    """The folder for checkpoints, and for the model until it is fully saved."""
     record: dict[str, Any]
     """What is known before training, to be saved with the model."""
 

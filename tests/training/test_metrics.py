@@ -3,7 +3,7 @@ from statistics import NormalDist
 
 import pytest
 
-from stepmine.training.figures import pair_accuracy, separation
+from stepmine.training.metrics import pair_accuracy, roc_auc
 
 
 def test_a_case_worked_by_hand():
@@ -29,9 +29,9 @@ def test_a_scorer_that_is_right_two_times_in_three_passes():
 
 
 def test_the_auc_is_the_share_of_pairs_in_order():
-    found = separation(list("abcde"), [3, 2, 2, 1, 0], [True, True, False, False, True])
+    found = roc_auc(list("abcde"), [3, 2, 2, 1, 0], [True, True, False, False, True])
     assert (found.auc, found.examples, found.beats_chance) == (pytest.approx(3.5 / 6), 5, False)
-    assert separation(["a", "b"], [1, 2], [True, True]) is None
+    assert roc_auc(["a", "b"], [1, 2], [True, True]) is None
 
 
 def test_the_aucs_interval_holds_its_level_though_a_problems_examples_move_together():
@@ -41,6 +41,6 @@ def test_the_aucs_interval_holds_its_level_though_a_problems_examples_move_toget
         ids, scores, labels = zip(
             *[(n, noise + good, good) for n, good, noise in problems] * 4, strict=True
         )
-        found = separation(ids, scores, labels)
+        found = roc_auc(ids, scores, labels)
         hits += found.low <= truth <= found.high
     assert 0.91 <= hits / 300 <= 0.99

@@ -24,15 +24,15 @@ Preload = tuple[str, ...]
 
 
 def _preload(steps: Sequence[str]) -> Preload:
-    """The slimmest server that has what a program names: a fork costs what its parent holds."""
+    """The fewest libraries that cover a program's imports. A smaller server forks faster."""
     text = "\n".join(steps)
     if _NUMERIC.search(text):
         return ("sympy", "numpy", "scipy")
     return ("sympy",) if "sympy" in text or "mpmath" in text else ()
 
 
-class Fleet:
-    """Thread-safe. Each caller has a server to itself for the length of its call."""
+class ServerPool:
+    """Thread-safe. A server runs one caller's program at a time."""
 
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         self._spec, self._backend = spec, backend
@@ -53,7 +53,7 @@ class Fleet:
         try:
             execution = self._attempt(steps, on_slow, fresh=False)
             if execution.status is Status.KILLED:
-                # The signal may have been someone else's. If it was the step's, it comes again.
+                # Something outside may have killed it. If the step is to blame, it dies again.
                 execution = self._attempt(steps, on_slow, fresh=False)
             return execution
         except ServerFault as fault:
