@@ -1,6 +1,5 @@
 """One server: its address, its secrets, and what its answers mean."""
 
-import base64
 import json
 import math
 import os
@@ -88,9 +87,9 @@ class Endpoint:
         self._headers = {}
         if parts.username or parts.password:
             login = unquote(f"{parts.username or ''}:{parts.password or ''}")
-            token = base64.b64encode(login.encode()).decode()
-            secrets += [token, parts.password or parts.username or ""]
-            self._headers["Authorization"] = f"Basic {token}"
+            header = aiohttp.encode_basic_auth(*login.split(":", 1))
+            self._headers["Authorization"] = header
+            secrets += [header.removeprefix("Basic "), parts.password or parts.username or ""]
             self._key_remedy = f"Check the user and password in {spec.section}.url."
         elif key:
             if not (key.isascii() and key.isprintable()):
