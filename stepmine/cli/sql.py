@@ -11,7 +11,7 @@ from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
 from stepmine.schemas.errors import UsageError
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -26,7 +26,7 @@ def command(
     ] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     format: Annotated[
-        Format | None, typer.Option(show_default="table, or by the name of --out")
+        OutputFormat | None, typer.Option(show_default="table, or by the name of --out")
     ] = None,
     file: Annotated[
         str | None, typer.Option("--file", "-f", metavar="FILE", help="Read the SQL from a file.")
@@ -53,8 +53,8 @@ def command(
         return
     if query is not None and file:
         raise UsageError("Give the SQL either as an argument or with --file, not both.")
-    format = format or (_format_of(out) if out else Format.TABLE)
-    if format is Format.PARQUET and not out:
+    format = format or (_format_of(out) if out else OutputFormat.TABLE)
+    if format is OutputFormat.PARQUET and not out:
         raise UsageError("Parquet needs a file to go to. Add --out FILE.")
     with stepmine.connect(workspace=workspace) as connection:
         if file:
@@ -69,9 +69,9 @@ def command(
         sql_output.answer(connection, query, format, max_rows, out)
 
 
-def _format_of(out: str) -> Format:
+def _format_of(out: str) -> OutputFormat:
     try:
-        return Format(PurePosixPath(out).suffix[1:].lower())
+        return OutputFormat(PurePosixPath(out).suffix[1:].lower())
     except ValueError:
         raise UsageError(
             f"The name {out} does not tell its format. Add --format, or end it in .csv, .json, "

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepmine.problems.candidate_buffer import CandidateBuffer
 from stepmine.problems.candidates import ProblemFile, ReadOptions, open_problem_file
-from stepmine.problems.cells import Holds
+from stepmine.problems.cells import AnswerKind
 from stepmine.problems.contamination import HeldOutQuestion
-from stepmine.problems.merge import Merge, Tally
+from stepmine.problems.merge import Merge, RowCounts
 from stepmine.problems.sources import Source, find_sources
-from stepmine.problems.spool import Spool
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.problem_store import Transaction, import_lock
@@ -101,13 +101,13 @@ def import_problems(
     held_out = [q for s in find_sources(_flatten([decontaminate])) for q in _questions(s, question)]
     options = ReadOptions(question, answer, not no_answers, name)
     with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
-        spool = Spool(Path(scratch, "candidates"))
-        read = _read(sources, options, spool)
+        candidates = CandidateBuffer(Path(scratch, "candidates"))
+        read = _read(sources, options, candidates)
         store = Workspace.open(workspace, create=True)
         with import_lock(store):
             while True:
                 change = Transaction(store)
-                merge = Merge(change, spool, role, update_golds)
+                merge = Merge(change, candidates, role, update_golds)
                 try:
                     merge.run({source.name for source in sources}, held_out)
                     change.commit()
@@ -119,7 +119,7 @@ def import_problems(
     return ImportReport(
         workspace=os.fspath(workspace),
         role=role,
-        files=tuple(_file_report(file, merge.tallies[file.source]) for file in read),
+        files=tuple(_file_report(file, merge.counts[file.source]) for file in read),
         golds_updated=merge.changes["answers"],
         golds_in_doubt=merge.in_doubt + merge.changes["in_doubt"],
         earlier_held_out=merge.changes["eval_match"] + merge.changes["role"],
@@ -160,32 +160,34 @@ def _questions(source: Source, column: str | None) -> list[HeldOutQuestion]:
     ]
 
 
-def _read(sources: list[Source], options: ReadOptions, spool: Spool) -> list[ProblemFile]:
+def _read(
+    sources: list[Source], options: ReadOptions, candidates: CandidateBuffer
+) -> list[ProblemFile]:
     files = []
     rows, next_note = 0, time.monotonic() + _PROGRESS_SECONDS
     for source in sources:
         with open_problem_file(source, options) as file:
             files.append(file)
             for candidate in file:
-                spool.add(candidate)
+                candidates.add(candidate)
                 rows += 1
                 if time.monotonic() > next_note:
                     next_note += _PROGRESS_SECONDS
                     _log.info("Read %s rows so far.", f"{rows:,}")
-    spool.close()
+    candidates.close()
     return files
 
 
-def _file_report(file: ProblemFile, tally: Tally) -> FileReport:
+def _file_report(file: ProblemFile, counts: RowCounts) -> FileReport:
     return FileReport(
         source=file.source,
         format=file.format,
         question_column=file.layout.question[0],
         answer_column=next(iter(file.layout.answer), None),
-        answer_in_solution=file.layout.holds is Holds.SOLUTIONS,
+        answer_in_solution=file.layout.answer_kind is AnswerKind.SOLUTIONS,
         problem_set=file.problem_set,
-        added=tally.added,
-        present=tally.present,
-        rejected=dict(tally.rejected.most_common()),
-        examples=tally.examples,
+        added=counts.added,
+        present=counts.present,
+        rejected=dict(counts.rejected.most_common()),
+        examples=counts.examples,
     )

@@ -14,13 +14,13 @@ from stepmine.grading import open_grader
 from stepmine.jobs import manifest
 from stepmine.jobs.job_file import load_job
 from stepmine.jobs.preflight import wait_for
+from stepmine.problems.candidate_buffer import CandidateBuffer
 from stepmine.problems.merge import Merge
 from stepmine.problems.sources import find_sources
-from stepmine.problems.spool import Spool
 from stepmine.rstar.files import TreeFile
-from stepmine.rstar.plan import Plan
 from stepmine.rstar.recorded import Recorded
 from stepmine.rstar.replay import replay
+from stepmine.rstar.selection import TreeSelection
 from stepmine.sandbox import open_sandbox
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.job import Job
@@ -104,16 +104,16 @@ def import_rstar(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stepmine-")))
         opened = [TreeFile(each, stack.enter_context(each.fetched())) for each in sources]
-        spool = Spool(scratch / "candidates")
+        candidates = CandidateBuffer(scratch / "candidates")
         for file in opened:
             for candidate in file.candidates(name, scratch / "problems"):
-                spool.add(candidate)
-        spool.close()
+                candidates.add(candidate)
+        candidates.close()
 
         store = Workspace.open(workspace, create=True)
         done = _claim_round(store, job)
-        _add_problems(store, spool, {source.name for source in sources})
-        plan = Plan(store, spool, done)
+        _add_problems(store, candidates, {source.name for source in sources})
+        plan = TreeSelection(store, candidates, done)
         changes = wait_for(_store_trees(store, job, plan.trees(opened), plan.added))
     sweep(store, round)
     return RstarImport(
@@ -145,12 +145,12 @@ def _claim_round(store: Workspace, job: Job) -> set[str]:
     return done
 
 
-def _add_problems(store: Workspace, spool: Spool, sources: set[str]) -> None:
+def _add_problems(store: Workspace, candidates: CandidateBuffer, sources: set[str]) -> None:
     with import_lock(store):
         while True:
             change = Transaction(store)
             try:
-                Merge(change, spool, "train", update_golds=False).run(sources, ())
+                Merge(change, candidates, "train", update_golds=False).run(sources, ())
                 change.commit()
                 return
             except (FileExistsError, StorageError):

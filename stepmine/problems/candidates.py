@@ -9,17 +9,17 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from stepmine.grading import gold_fault
-from stepmine.problems.asks import has_parts, may_ask_for_several, only_asks_for_proof
-from stepmine.problems.cells import Holds, gold_texts, marked_solution, question_text
+from stepmine.problems.cells import AnswerKind, gold_texts, marked_solution, question_text
 from stepmine.problems.identity import problem_id
 from stepmine.problems.layout import (
     Cells,
-    Layout,
+    ColumnLayout,
     detect_layout,
     expected_columns,
     first_filled,
     gold_disagreement,
 )
+from stepmine.problems.question_types import has_parts, is_proof_only, may_have_several_answers
 from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import (
     MAX_GOLDS,
@@ -27,7 +27,7 @@ from stepmine.problems.rows import (
     Reason,
     Rejection,
     Row,
-    Unreadable,
+    UnreadableFile,
     is_blank,
     to_json,
 )
@@ -75,7 +75,7 @@ class ProblemFile:
     source: str
     problem_set: str
     format: str
-    layout: Layout
+    layout: ColumnLayout
     decimal_commas: bool
     rows: Iterator[Row]
 
@@ -117,14 +117,14 @@ class ProblemFile:
     def _answers(self, cells: Cells, question: str) -> list[str]:
         layout = self.layout
         cell = first_filled(cells, layout.answer)
-        golds = gold_texts(cell, layout.holds)
+        golds = gold_texts(cell, layout.answer_kind)
         golds = [_intact(gold) for gold in golds if gold.lower() not in _NO_GOLD]
         if layout.optional(cells, "questiontype") == "proof" or any(
             map(_PROOF_GOLD.fullmatch, golds)
         ):
             raise Rejection(Reason.PROOF, "it is marked as a proof")
         # The box that ends a proof holds the claim, which the question has given away.
-        if (layout.holds is not Holds.ANSWERS or not golds) and only_asks_for_proof(question):
+        if (layout.answer_kind is not AnswerKind.ANSWERS or not golds) and is_proof_only(question):
             raise Rejection(Reason.PROOF, "it asks for a proof and for no value")
         if not golds:
             raise Rejection(Reason.NO_ANSWER, f"it has no final answer in `{layout.answer[0]}`")
@@ -157,7 +157,7 @@ class ProblemFile:
         others = dict(cells)
         if isinstance(others.get(self.layout.question[0]), str):
             del others[self.layout.question[0]]
-        if self.layout.answer and self.layout.holds is Holds.ANSWERS:
+        if self.layout.answer and self.layout.answer_kind is AnswerKind.ANSWERS:
             others.pop(self.layout.answer[0], None)
         return to_json(others)
 
@@ -169,7 +169,7 @@ def open_problem_file(source: Source, options: ReadOptions) -> Iterator[ProblemF
         first = list(islice(file.rows, _SAMPLE_ROWS))
         sample = [row.cells for row in first if isinstance(row.cells, dict)]
         if not sample:
-            raise Unreadable(_why_no_rows(first, file.format))
+            raise UnreadableFile(_why_no_rows(first, file.format))
         layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
         golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
         commas = file.delimiter is not None and has_decimal_commas(golds, file.delimiter)
@@ -193,7 +193,7 @@ def _check_covers(solution: str, question: str) -> None:
     if has_parts(question):
         detail = "the question has several parts, and a solution's last box answers one; split it"
         raise Rejection(Reason.BAD_GOLD, detail)
-    if boxes_differ(solution) and may_ask_for_several(question):
+    if boxes_differ(solution) and may_have_several_answers(question):
         detail = "the question seems to ask for several values, boxed apart; put them in one box"
         raise Rejection(Reason.BAD_GOLD, detail)
 

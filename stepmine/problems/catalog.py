@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.problems.agreement import Golds
+from stepmine.problems.candidate_buffer import tuples
 from stepmine.problems.contamination import Matcher
 from stepmine.problems.rows import Reason, to_json
-from stepmine.problems.spool import tuples
 from stepmine.schemas.problem_tables import PROBLEMS
 from stepmine.store.problem_store import Transaction
 

@@ -31,7 +31,7 @@ _QUOTED_LITERAL = re.compile(r"""\[?[\[{]\s*["']""")
 _SPOKEN_BY = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
 
-class Holds(Enum):
+class AnswerKind(Enum):
     """What an answer column holds, which decides whether a cell with no marker is a gold."""
 
     ANSWERS = auto()
@@ -73,17 +73,17 @@ def marked_solution(cell: Any) -> str | None:
     return first if isinstance(first, str) and has_marker(first) else None
 
 
-def gold_texts(cell: Any, holds: Holds) -> list[str]:
+def gold_texts(cell: Any, answer_kind: AnswerKind) -> list[str]:
     """The accepted golds in a cell, as written."""
     cell = _turn(structured(cell), "assistant")
     if not isinstance(cell, list):
-        return [gold] if (gold := _gold(cell, holds)) else []
-    golds = list(dict.fromkeys(filter(None, (_gold(item, holds) for item in cell))))
+        return [gold] if (gold := _gold(cell, answer_kind)) else []
+    golds = list(dict.fromkeys(filter(None, (_gold(item, answer_kind) for item in cell))))
     # Several solutions to one problem are not several right answers.
-    return golds if holds is Holds.ANSWERS else golds[:1]
+    return golds if answer_kind is AnswerKind.ANSWERS else golds[:1]
 
 
-def _gold(cell: Any, holds: Holds) -> str:
+def _gold(cell: Any, answer_kind: AnswerKind) -> str:
     if is_blank(cell):
         return ""
     if isinstance(cell, WrittenFloat):
@@ -94,11 +94,11 @@ def _gold(cell: Any, holds: Holds) -> str:
         raise Rejection(Reason.BAD_GOLD, f"the answer is a {type(cell).__name__}, not text")
     if has_marker(cell):
         return _trim(marked_answer(cell) or "")
-    if holds is Holds.ANSWERS:
+    if answer_kind is AnswerKind.ANSWERS:
         return _trim(cell)
     if len(cell) > 200:
         return ""
-    is_gold = is_bare_value(cell) if holds is Holds.SOLUTIONS else not is_prose(cell)
+    is_gold = is_bare_value(cell) if answer_kind is AnswerKind.SOLUTIONS else not is_prose(cell)
     return _trim(cell) if is_gold else ""
 
 

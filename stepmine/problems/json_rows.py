@@ -13,7 +13,7 @@ from stepmine.problems.rows import (
     Reason,
     Rejection,
     Row,
-    Unreadable,
+    UnreadableFile,
     too_long,
 )
 from stepmine.problems.text import lines
@@ -173,14 +173,16 @@ class _Scanner:
             pass
         rest = self._text[self._at :]
         if re.search(r"\[\s*\{", rest):
-            raise Unreadable("it holds more than one list of rows. Put each in a file of its own.")
+            raise UnreadableFile(
+                "it holds more than one list of rows. Put each in a file of its own."
+            )
         if isinstance(_parse(0, '{"rows": []' + rest).cells, Rejection):
             raise self.damage("what follows the list of rows is not valid")
         self._at = len(self._text)
 
-    def damage(self, cause: str) -> Unreadable:
+    def damage(self, cause: str) -> UnreadableFile:
         line = self._lines_passed + self._text.count("\n", 0, self._at) + 1
-        return Unreadable(f"its JSON breaks at line {line}: {cause}. Mend it and import again.")
+        return UnreadableFile(f"its JSON breaks at line {line}: {cause}. Mend it and import again.")
 
     def _closing_bracket(self) -> int | None:
         """Where the value ends, going by brackets alone: this steps over a damaged item."""

@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from stepmine.problems.cells import Holds, gold_texts, question_text, structured
+from stepmine.problems.cells import AnswerKind, gold_texts, question_text, structured
 from stepmine.problems.identity import as_typed
-from stepmine.problems.rows import Rejection, Unreadable, column_key, is_blank
+from stepmine.problems.rows import Rejection, UnreadableFile, column_key, is_blank
 from stepmine.problems.solutions import has_marker
 
 Cells = dict[str, Any]
@@ -40,12 +40,12 @@ _key = lru_cache(maxsize=4096)(column_key)
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """Column names as the file spells them. Of several, the first that a row fills is read."""
 
     question: tuple[str, ...]
     answer: tuple[str, ...]
-    holds: Holds
+    answer_kind: AnswerKind
     lead_in: str | None
     """A column with the first part of the question."""
     original: str | None
@@ -66,23 +66,23 @@ def expected_columns(*chosen: str | None) -> set[str]:
 
 def detect_layout(
     sample: Sequence[Cells], question: str | None, answer: str | None, *, answers: bool
-) -> Layout:
-    """Work out the layout from the first rows. Raises `Unreadable` rather than guess."""
+) -> ColumnLayout:
+    """Work out the layout from the first rows. Raises `UnreadableFile` rather than guess."""
     names = _column_names(sample)
     asked = _choose(sample, names, "question", question, _QUESTION_TIERS, question_text)
     golds = _choose(sample, names, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
     if asked[0] in golds and not any(_is_chat(cells, asked[0]) for cells in sample):
-        raise Unreadable(
+        raise UnreadableFile(
             f"`{asked[0]}` cannot be both the question and the answer. "
             "Name two columns with --question and --answer."
         )
     columns = {_key(name): name for name in reversed(names)}
     # SVAMP and ASDiv keep the story in `body`, and OlympiadBench its setting in `context`.
     lead_in = columns.get("body") or ("finalanswer" in columns and columns.get("context"))
-    return Layout(
+    return ColumnLayout(
         question=asked,
         answer=golds,
-        holds=_holds(sample, golds),
+        answer_kind=_answer_kind(sample, golds),
         lead_in=lead_in if lead_in and _key(asked[0]) == "question" else None,
         original=columns.get("originalquestion"),
         columns=columns,
@@ -147,11 +147,11 @@ def _choose(
         if (found := [name for name in names if _key(name) in map(_key, tier)])
     ]
     if not present:
-        raise Unreadable(_missing(part, chosen, names))
+        raise UnreadableFile(_missing(part, chosen, names))
     columns = next((found for tier in present if (found := list(filter(is_filled, tier)))), None)
     for cells in sample:
         if doubt := _disagreement(cells, columns or (), read):
-            raise Unreadable(f"the {part} could be in {doubt}. Choose one with --{part}.")
+            raise UnreadableFile(f"the {part} could be in {doubt}. Choose one with --{part}.")
     return tuple(columns or present[0])
 
 
@@ -168,17 +168,17 @@ def _disagreement(cells: Cells, columns: Sequence[str], read: Callable[[Any], st
     return " and ".join(f"`{name}` ({cut + texts[name][start : start + 40]!r})" for name in texts)
 
 
-def _holds(sample: Sequence[Cells], columns: Sequence[str]) -> Holds:
+def _answer_kind(sample: Sequence[Cells], columns: Sequence[str]) -> AnswerKind:
     filled = [cell for cells in sample if not is_blank(cell := first_filled(cells, columns))]
     if 2 * sum(map(has_marker, filled)) > len(filled):
-        return Holds.SOLUTIONS
+        return AnswerKind.SOLUTIONS
     named = columns and _key(columns[0]) in (*_WORKED, *_CHATS)
-    return Holds.EITHER if named else Holds.ANSWERS
+    return AnswerKind.EITHER if named else AnswerKind.ANSWERS
 
 
 def _golds(cell: Any) -> str:
     with suppress(Rejection):
-        return " or ".join(gold.removesuffix(".0") for gold in gold_texts(cell, Holds.ANSWERS))
+        return " or ".join(gold.removesuffix(".0") for gold in gold_texts(cell, AnswerKind.ANSWERS))
     return ""
 
 

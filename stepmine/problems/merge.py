@@ -14,11 +14,11 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.problems.agreement import Golds, agreeing
+from stepmine.problems.candidate_buffer import CandidateBuffer, tuples
 from stepmine.problems.catalog import Catalog, Entry
 from stepmine.problems.contamination import HeldOutQuestion, Matcher, read_held_out
 from stepmine.problems.reject_log import RejectLog
 from stepmine.problems.rows import Reason
-from stepmine.problems.spool import Spool, tuples
 from stepmine.schemas.problem_tables import HELD_OUT, PROBLEMS, REJECTS
 from stepmine.store.problem_store import Transaction
 
@@ -27,7 +27,7 @@ _DECIDING = ("problem_id", "answers", "source", "row", "reason")
 
 
 @dataclass
-class Tally:
+class RowCounts:
     """What became of one file's rows."""
 
     added: int = 0
@@ -37,16 +37,18 @@ class Tally:
 
 
 class Merge:
-    """One attempt to add a spool to a workspace. The caller commits the transaction."""
+    """One attempt to add a candidates to a workspace. The caller commits the transaction."""
 
-    def __init__(self, change: Transaction, spool: Spool, role: str, update_golds: bool) -> None:
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+    def __init__(
+        self, change: Transaction, candidates: CandidateBuffer, role: str, update_golds: bool
+    ) -> None:
+        self.counts: dict[str, RowCounts] = defaultdict(RowCounts)
         self.changes: Counter[str] = Counter()
         """How many earlier problems changed, by column."""
         self.in_doubt = 0
-        """How many of the spool's problems have a `gold_conflict`."""
+        """How many of the candidates's problems have a `gold_conflict`."""
         self._change = change
-        self._spool = spool
+        self._candidates = candidates
         self._role = role
         self._update_golds = update_golds
         self._agreeing: set[tuple[Golds, Golds]] = set()
@@ -54,7 +56,7 @@ class Merge:
     def run(self, sources: Collection[str], held_out: Iterable[HeldOutQuestion]) -> None:
         if self._role == "eval":
             # Even a row that is rejected for its gold is an evaluation question.
-            own = self._spool.rows(*HeldOutQuestion._fields)
+            own = self._candidates.rows(*HeldOutQuestion._fields)
             held_out = chain(held_out, (HeldOutQuestion(*row) for row in own if row[0]))
         earlier, new = self._hold_out(held_out)
         catalog = Catalog(self._change, Matcher(new))
@@ -81,7 +83,7 @@ class Merge:
         """Give every question an entry, and mark those whose rows disagree on the gold."""
         differing: dict[tuple[str, Golds], str] = {}
         updated: set[str] = set()
-        for key, answers, source, row, reason in self._spool.rows(*_DECIDING):
+        for key, answers, source, row, reason in self._candidates.rows(*_DECIDING):
             if reason:
                 continue
             entry, golds = catalog.entries.get(key), tuple(answers)
@@ -111,7 +113,7 @@ class Merge:
 
     def _write(self, catalog: Catalog, matcher: Matcher, log: RejectLog) -> None:
         problems, rejects = _Files(self._change, "problems"), _Files(self._change, "rejects")
-        for batch in self._spool.batches():
+        for batch in self._candidates.batches():
             taken: list[dict[str, Any]] = []
             refused: list[dict[str, Any]] = []
             for index, entry, reason, detail in self._decide(batch, catalog, matcher, log):
@@ -131,7 +133,7 @@ class Merge:
         questions, families = batch["question"], batch["family_id"]
         rows = tuples(batch, *_DECIDING, "detail")
         for index, (key, answers, source, row, reason, detail) in enumerate(rows):
-            tally = self.tallies[source]
+            counts = self.counts[source]
             if key:
                 log.saw(source, key)
             if not reason:
@@ -144,13 +146,13 @@ class Merge:
                 reason, detail = self._judge(entry, golds, source, row, key)
                 if not reason:
                     self.in_doubt += entry.gold_conflict is not None and not entry.stored
-                    tally.present += entry.stored
-                    tally.added += not entry.stored
+                    counts.present += entry.stored
+                    counts.added += not entry.stored
                     if not entry.stored:
                         yield index, entry, None, None
                     continue
-            tally.rejected[reason] += 1
-            tally.examples.setdefault(reason, f"row {row}: {detail}")
+            counts.rejected[reason] += 1
+            counts.examples.setdefault(reason, f"row {row}: {detail}")
             yield index, None, reason, detail
 
     def _judge(

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepmine.problems import json_rows, table_rows
-from stepmine.problems.rows import MAX_NESTING, MAX_ROW_CHARS, Row, Unreadable, to_json, too_long
+from stepmine.problems.rows import (
+    MAX_NESTING,
+    MAX_ROW_CHARS,
+    Row,
+    UnreadableFile,
+    to_json,
+    too_long,
+)
 from stepmine.problems.sources import Source
 from stepmine.problems.squad import unnested
 from stepmine.problems.text import detect_encoding, open_bytes, open_text
@@ -37,7 +44,7 @@ def open_rows(source: Source, expected_columns: Collection[str]) -> Iterator[Ope
         with open_bytes(path) as file:
             magic = file.read(4)
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise Unreadable("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
+            raise UnreadableFile("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
         if magic == b"PAR1":
             yield OpenFile("Parquet", _parquet_rows(path))
         else:
@@ -47,11 +54,11 @@ def open_rows(source: Source, expected_columns: Collection[str]) -> Iterator[Ope
 
 @contextmanager
 def reading(source: Source) -> Iterator[Path]:
-    """The file on a disk. Damage, or `Unreadable` from the block, is a UsageError that names it."""
+    """The file on a disk. Damage, or `UnreadableFile` from the block, is a UsageError that names it."""
     try:
         with source.fetched() as path:
             yield path
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise UsageError(f"Cannot import {source.name}: {error}") from error
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
@@ -65,11 +72,11 @@ def _open_text_rows(path: Path, suffix: str, expected: Collection[str]) -> Itera
         head = file.read(_HEAD_CHARS).lstrip("\ufeff")
     start = head.lstrip()
     if not start:
-        raise Unreadable("it is empty. Check that it was saved or downloaded whole.")
+        raise UnreadableFile("it is empty. Check that it was saved or downloaded whole.")
     if start.startswith("version https://git-lfs"):
-        raise Unreadable("it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
+        raise UnreadableFile("it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
     if start[:20].lower().startswith(("<!doctype", "<html")):
-        raise Unreadable("it is a web page. Give the address of the raw file.")
+        raise UnreadableFile("it is a web page. Give the address of the raw file.")
     kind = json_rows.json_kind(start, suffix)
     notes = [] if encoding == "UTF-8" else [encoding]
     with open_text(path, encoding) as file:
@@ -103,7 +110,9 @@ def _check_nesting(schema: pa.Schema) -> None:
     for _ in range(MAX_NESTING - 1):
         level = [kind.field(index).type for kind in level for index in range(kind.num_fields)]
     if any(kind.num_fields for kind in level):
-        raise Unreadable(f"a column nests more than {MAX_NESTING} levels deep. Drop that column.")
+        raise UnreadableFile(
+            f"a column nests more than {MAX_NESTING} levels deep. Drop that column."
+        )
 
 
 def _with_plain_columns(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from stepmine.problems.spool import tuples
+from stepmine.problems.candidate_buffer import tuples
 from stepmine.schemas.problem_tables import REJECTS
 from stepmine.store.problem_store import Transaction
 

@@ -40,7 +40,7 @@ class Rejection(Exception):
         self.detail = detail
 
 
-class Unreadable(Exception):
+class UnreadableFile(Exception):
     """The file cannot be taken. The message gives cause and remedy; the caller adds the name."""
 
 

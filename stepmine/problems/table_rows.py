@@ -13,7 +13,7 @@ from stepmine.problems.rows import (
     Reason,
     Rejection,
     Row,
-    Unreadable,
+    UnreadableFile,
     column_key,
     too_long,
 )
@@ -47,7 +47,7 @@ def find_header(head: str, expected: Collection[str]) -> Header:
             if score > best_score:
                 best, best_score = Header(delimiter, number, _distinct(cells)), score
     if best is None:
-        raise Unreadable("it has no header row. Add one, such as `question,answer`.")
+        raise UnreadableFile("it has no header row. Add one, such as `question,answer`.")
     return best
 
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from stepmine.problems.rows import MAX_SCAN_CHARS, Unreadable
+from stepmine.problems.rows import MAX_SCAN_CHARS, UnreadableFile
 
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -54,7 +54,7 @@ def detect_encoding(path: Path) -> str:
     if max(even, odd) > len(head) / 8 and min(even, odd) < len(head) / 64:
         return "UTF-16LE" if odd > even else "UTF-16BE"
     if even + odd > 2:
-        raise Unreadable("it is not text. Save it as JSON Lines, JSON, CSV, TSV or Parquet.")
+        raise UnreadableFile("it is not text. Save it as JSON Lines, JSON, CSV, TSV or Parquet.")
     return _utf8_or_western(path)
 
 
@@ -68,7 +68,7 @@ def lines(file: IO[str]) -> Iterator[str]:
     """A file's lines. One that never ends is refused before it fills memory."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_SCAN_CHARS), ""), 1):
         if len(line) == MAX_SCAN_CHARS:
-            raise Unreadable(
+            raise UnreadableFile(
                 f"line {number} is longer than the limit of {MAX_SCAN_CHARS:,} characters. "
                 "Put one problem on each line."
             )
@@ -91,5 +91,5 @@ def _utf8_or_western(path: Path) -> str:
         return "UTF-8"
     # Western text has accents here and there; Cyrillic or Chinese has whole words of such bytes.
     if in_words > undecoded / 3:
-        raise Unreadable("its encoding is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise UnreadableFile("its encoding is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return "Windows-1252"

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from stepmine.curation.catalog import open_catalog, query_errors
 from stepmine.problems.readers import open_rows, reading
-from stepmine.problems.rows import Unreadable, column_key
+from stepmine.problems.rows import UnreadableFile, column_key
 from stepmine.problems.sources import TEXT_SUFFIX, Source
 from stepmine.problems.text import detect_encoding, lines, open_text
 from stepmine.schemas.errors import UsageError
@@ -127,7 +127,7 @@ def _cells(source: Source) -> Iterator[tuple[str, str | None]]:
             solves = _storable(question) if question and column != "context" else None
             yield f"{title}: {texts[column]}" if title else texts[column], solves
         if not taken:
-            raise Unreadable(
+            raise UnreadableFile(
                 f"a corpus needs a column named {', '.join(_TEXT_COLUMNS[:3])} or the like, and "
                 f"it has {', '.join(names) or 'none'}. Rename one. Plain text must end in .txt."
             )

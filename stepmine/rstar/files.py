@@ -11,7 +11,7 @@ from typing import Any
 import fsspec
 
 from stepmine.problems.candidates import Candidate, ReadOptions, open_problem_file
-from stepmine.problems.rows import Reason, Rejection, Unreadable
+from stepmine.problems.rows import Reason, Rejection, UnreadableFile
 from stepmine.problems.sources import Source
 from stepmine.problems.text import lines, open_text
 from stepmine.rstar.recorded import Recorded, read_tree
@@ -68,7 +68,7 @@ class TreeFile:
             with open_text(self.path, "UTF-8") as file:
                 for number, line in enumerate(lines(file), 1):
                     yield number, line.strip().lstrip("\ufeff")
-        except Unreadable as error:
+        except UnreadableFile as error:
             raise UsageError(f"Cannot import {self.source.name}: {error}") from error
         except _DAMAGE as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"

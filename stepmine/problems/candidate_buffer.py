@@ -15,7 +15,7 @@ _BATCH_CHARS = 8_000_000
 _BATCH_ROWS = 8192
 
 
-class Spool:
+class CandidateBuffer:
     """Write with `add`, then `close`, then read any number of times."""
 
     def __init__(self, path: Path) -> None:

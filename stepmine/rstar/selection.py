@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from stepmine.curation.views import named_errors, open_problems
+from stepmine.problems.candidate_buffer import CandidateBuffer
 from stepmine.problems.rows import Reason
-from stepmine.problems.spool import Spool
 from stepmine.rstar.files import TreeFile
 from stepmine.rstar.recorded import Recorded
 from stepmine.schemas.problem_tables import TRAINABLE
@@ -19,10 +19,10 @@ _REFUSALS: dict[str | None, str] = {
 }
 
 
-class Plan:
-    """Sorts the lines of a spool whose problems are imported. `done` ones have a tree already."""
+class TreeSelection:
+    """Sorts the lines of a candidates whose problems are imported. `done` ones have a tree already."""
 
-    def __init__(self, store: Workspace, spool: Spool, done: set[str]) -> None:
+    def __init__(self, store: Workspace, candidates: CandidateBuffer, done: set[str]) -> None:
         self.added = self.present = 0
         self.skipped = Counter[str]()
         self.examples: dict[str, str] = {}
@@ -30,7 +30,7 @@ class Plan:
 
         standing = _standing(store)
         places: dict[str, str] = {}
-        for source, row, key, reason, detail in spool.rows(
+        for source, row, key, reason, detail in candidates.rows(
             "source", "row", "problem_id", "reason", "detail"
         ):
             place = f"{source} line {row}"

@@ -9,10 +9,10 @@ _VERB = (
     r"(?<!\bcan )(?<!\bcannot )(?<!\balways )(?<!possible to )"
     r"\b(?:find|determine|compute|calculate|evaluate|solve|simplify)\b|求(?!证)"
 )
-_ASKS_FOR_PROOF = re.compile(_PROOF, re.IGNORECASE)
-_ASKS_FOR_VALUE = re.compile(rf"[?？]|\b(?:what|how many|how much)\b|{_VERB}", re.IGNORECASE)
-_ASK = re.compile(rf"[?？]|{_PROOF}|{_VERB}", re.IGNORECASE)
-_ASKS_FOR_PAIR = re.compile(rf"(?:\bwhat\b|{_VERB})[^.?]{{0,300}}\band\b", re.IGNORECASE)
+_PROOF_REQUEST = re.compile(_PROOF, re.IGNORECASE)
+_VALUE_REQUEST = re.compile(rf"[?？]|\b(?:what|how many|how much)\b|{_VERB}", re.IGNORECASE)
+_REQUEST = re.compile(rf"[?？]|{_PROOF}|{_VERB}", re.IGNORECASE)
+_PAIR_REQUEST = re.compile(rf"(?:\bwhat\b|{_VERB})[^.?]{{0,300}}\band\b", re.IGNORECASE)
 _BLANK = re.compile(r"(?:\\?_){3,}")
 # A label stands apart from what precedes it, unlike the argument in `f(1)`.
 _LABEL = r"(?<![^\s$.;:?])(?:\((?:{0})\)|(?:{0})\))|（(?:{0})）"
@@ -21,11 +21,11 @@ _SECOND_PART = re.compile(_LABEL.format("2|b|ii|II|Ⅱ"))
 _SECOND_PART_ENDS = ("2)", "b)", "i)", "I)", "Ⅱ)", "）")
 
 
-def only_asks_for_proof(question: str) -> bool:
+def is_proof_only(question: str) -> bool:
     lowered = question.lower()
     if not any(hint in lowered for hint in _PROOF_HINTS):  # Far quicker than the patterns.
         return False
-    return bool(_ASKS_FOR_PROOF.search(question)) and not _ASKS_FOR_VALUE.search(question)
+    return bool(_PROOF_REQUEST.search(question)) and not _VALUE_REQUEST.search(question)
 
 
 def has_parts(question: str) -> bool:
@@ -37,14 +37,15 @@ def has_parts(question: str) -> bool:
     if not (first and second):
         return False
     return bool(
-        _ASK.search(question, first.end(), second.start()) and _ASK.search(question, second.end())
+        _REQUEST.search(question, first.end(), second.start())
+        and _REQUEST.search(question, second.end())
     )
 
 
-def may_ask_for_several(question: str) -> bool:
+def may_have_several_answers(question: str) -> bool:
     """A weak sign, to be used with others: two requests, two blanks, or "find this and that"."""
     return (
-        len(_ASK.findall(question)) > 1
+        len(_REQUEST.findall(question)) > 1
         or len(_BLANK.findall(question)) > 1
-        or bool(_ASKS_FOR_PAIR.search(question))
+        or bool(_PAIR_REQUEST.search(question))
     )
