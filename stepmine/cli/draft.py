@@ -3,7 +3,7 @@
 import typer
 
 from stepmine.cli import terminal
-from stepmine.cli.generate import load_and_import, show_next, this_run, workspace_flag
+from stepmine.cli.generate import load_and_import, show_next, this_run
 from stepmine.cli.options import (
     DEFAULT_WORKSPACE,
     BeamOptions,
@@ -11,6 +11,7 @@ from stepmine.cli.options import (
     Overrides,
     ProblemsOption,
     WorkspaceOption,
+    workspace_flag,
 )
 from stepmine.cli.progress import progress_bar
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepmine.cli import terminal
-from stepmine.cli.generate import import_first, show_next, this_run, workspace_flag
+from stepmine.cli.generate import import_first, show_next, this_run
 from stepmine.cli.options import (
     DEFAULT_WORKSPACE,
     BeamOptions,
@@ -15,6 +15,7 @@ from stepmine.cli.options import (
     NameOption,
     Overrides,
     WorkspaceOption,
+    workspace_flag,
 )
 from stepmine.cli.progress import progress_bar
 

@@ -1,6 +1,5 @@
 """`stepmine generate`."""
 
-import shlex
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,6 +12,7 @@ from stepmine.cli.options import (
     Overrides,
     ProblemsOption,
     WorkspaceOption,
+    workspace_flag,
 )
 from stepmine.cli.progress import progress_bar
 
@@ -58,7 +58,7 @@ def load_and_import(
 
 
 def import_first(source: str, workspace: str, role: str = "train") -> None:
-    """A resumed run finds every row there already, and need not say so again."""
+    """Import a run's problems. The report is shown unless every row was imported before."""
     import stepmine
 
     report = stepmine.import_problems(source, workspace=workspace, role=role)
@@ -104,10 +104,6 @@ def this_run(call: "Progress", seconds: float) -> str:
         return "nothing was left to do"
     speed = f", {call.generated_tokens / seconds:,.1f} tokens/s" if call.generated_tokens else ""
     return f"{terminal.counted(call.problems, 'problem')} in {terminal.span(seconds)}{speed}"
-
-
-def workspace_flag(workspace: str) -> str:
-    return "" if workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(workspace)}"
 
 
 def show_next(commands: list[str], workspace: str, *, has_failures: bool) -> None:

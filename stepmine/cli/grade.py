@@ -22,5 +22,5 @@ def command(
 
     result = grade(file, workspace=workspace)
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in result.verdicts.items())
-    rows = f"{result.rows:,} row{'' if result.rows == 1 else 's'}"
+    rows = terminal.counted(result.rows, "row")
     terminal.err.print(f"Graded {rows}{': ' if counts else ''}{counts}.")

@@ -1,6 +1,5 @@
 """`stepmine import`."""
 
-import shlex
 from collections import Counter, defaultdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -8,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepmine.cli import terminal
-from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, workspace_flag
 from stepmine.schemas.errors import UsageError
 
 if TYPE_CHECKING:
-    from stepmine.jobs.import_problems import FileReport, ImportReport
+    from stepmine.problems.importer import FileReport, ImportReport
 
 _MAX_FILES_LISTED = 12
 
@@ -55,6 +54,10 @@ def command(
     update_golds: Annotated[
         bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
     ] = False,
+    encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Such as mac_roman or gb18030.", show_default="detected"),
+    ] = None,
 ) -> None:
     """Add problems to the workspace. Every row ends in `problems` or in `rejects`."""
     from stepmine.jobs.import_problems import import_problems
@@ -69,6 +72,7 @@ def command(
         role=role.value,
         no_answers=no_answers,
         update_golds=update_golds,
+        encoding=encoding,
     )
     show(report)
     require_problems(report)
@@ -113,7 +117,7 @@ def _describe(files: "list[FileReport]") -> list[str]:
     if present := sum(file.present for file in files):
         counts.append(f"{present:,} already imported")
     counts.append(f"{rejected.total():,} rejected")
-    rows = _count(sum(file.rows for file in files), "row")
+    rows = terminal.counted(sum(file.rows for file in files), "row")
     lines = [title, f"  {_detected(first)}", f"  {rows}: {', '.join(counts)}"]
     for reason, count in rejected.most_common():
         file = next(file for file in files if reason in file.examples)
@@ -124,27 +128,24 @@ def _describe(files: "list[FileReport]") -> list[str]:
 
 
 def _summary(report: "ImportReport") -> list[str]:
-    at = "" if report.workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(report.workspace)}"
+    at = workspace_flag(report.workspace)
     kind = "evaluation problem" if report.role == "eval" else "problem"
-    lines = [f"Added {_count(report.added, kind)} to {report.workspace}."]
+    lines = [f"Added {terminal.counted(report.added, kind)} to {report.workspace}."]
     if report.golds_updated:
         lines.append(
-            f"Updated {_count(report.golds_updated, 'gold')}. "
+            f"Updated {terminal.counted(report.golds_updated, 'gold')}. "
             f"Bring stored trees up to date with: stepmine regrade{at}"
         )
     if report.earlier_held_out:
-        earlier = _count(report.earlier_held_out, "earlier problem")
+        earlier = terminal.counted(report.earlier_held_out, "earlier problem")
         lines.append(f"Took {earlier} out of training for matching an evaluation question.")
     if report.golds_in_doubt:
+        doubted = terminal.counted(report.golds_in_doubt, "problem")
         lines.append(
-            f"Set aside {_count(report.golds_in_doubt, 'problem')} with conflicting golds. "
+            f"Set aside {doubted} with conflicting golds. "
             "Import the right golds with --update-golds to use them."
         )
     if report.rejected:
         query = "SELECT source, row, reason, detail FROM rejects"
         lines.append(f'See the rejects with: stepmine sql{at} "{query}"')
     return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

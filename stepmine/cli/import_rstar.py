@@ -1,12 +1,12 @@
 """`stepmine import-rstar`."""
 
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stepmine.cli import terminal
-from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from stepmine.cli.generate import show_next
+from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, workspace_flag
 from stepmine.schemas.errors import UsageError
 
 if TYPE_CHECKING:
@@ -59,10 +59,10 @@ def show(result: "RstarImport", workspace: str) -> None:
         }
     terminal.show_facts(f"Round {result.round}", facts)
 
-    where = "" if workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(workspace)}"
+    where = workspace_flag(workspace)
     steps = []
     if result.skipped:
         steps.append(f'sql{where} "SELECT source, row, reason, detail FROM rejects"')
     if result.added or result.present:
         steps += [f"report{where}", f"export sft{where} --format trl --out sft-data"]
-    terminal.out.print(terminal.plain("\nNext:" + "".join(f"\n  stepmine {s}" for s in steps)))
+    show_next(steps, workspace, has_failures=False)

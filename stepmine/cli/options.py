@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ __all__ = [
     "ProblemsOption",
     "Round",
     "WorkspaceOption",
+    "workspace_flag",
 ]
 
 WorkspaceOption = Annotated[
@@ -49,3 +51,8 @@ NameOption = Annotated[
 Round = Annotated[
     int | None, typer.Option("--round", min=1, help="Only this round.", show_default="all")
 ]
+
+
+def workspace_flag(workspace: str) -> str:
+    """The option to add to a suggested command, with a space before it, or nothing."""
+    return "" if workspace == DEFAULT_WORKSPACE else f" -w {shlex.quote(workspace)}"

@@ -10,16 +10,17 @@ import pyarrow as pa
 
 from stepmine.cli import terminal
 from stepmine.curation.json_values import simple
+from stepmine.curation.sinks import json_writer
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
-def rows(result: pa.RecordBatchReader, *, finite: bool = False) -> Iterator[list[Any]]:
-    """Each row, as Python's own values. With `finite`, NaN and infinity become None."""
+def rows(result: pa.RecordBatchReader) -> Iterator[list[Any]]:
+    """Each row, as Python's own values."""
     for batch in result:
         columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
-        yield from (simple(row, finite=finite) for row in zip(*columns, strict=True))
+        yield from (simple(row, finite=False) for row in zip(*columns, strict=True))
 
 
 def distinct_names(result: pa.RecordBatchReader) -> list[str]:
@@ -39,21 +40,10 @@ def write_csv(result: pa.RecordBatchReader, file: IO[str]) -> None:
     writer.writerows(map(_cell, row) for row in rows(result))
 
 
-def write_json(result: pa.RecordBatchReader, file: IO[str]) -> None:
-    """One array of objects. Nothing is written if the query fails before its first row."""
-    count = 0
-    for count, line in enumerate(_objects(result), 1):
-        file.write(("[\n" if count == 1 else ",\n") + line)
-    file.write("\n]\n" if count else "[]\n")
-
-
-def write_jsonl(result: pa.RecordBatchReader, file: IO[str]) -> None:
-    file.writelines(line + "\n" for line in _objects(result))
-
-
-def _objects(result: pa.RecordBatchReader) -> Iterator[str]:
+def write_json(result: pa.RecordBatchReader, file: IO[str], *, as_array: bool) -> None:
     names = distinct_names(result)
-    return (json.dumps(dict(zip(names, row, strict=True))) for row in rows(result, finite=True))
+    with json_writer(file, as_array=as_array) as write:
+        write(dict(zip(names, row, strict=True)) for row in rows(result))
 
 
 def _cell(value: Any) -> str:

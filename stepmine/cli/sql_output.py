@@ -15,11 +15,6 @@ from stepmine.curation.staging import staged_file
 from stepmine.curation.views import Connection, batches
 
 _BATCH_ROWS = 8192
-_WRITERS = {
-    "csv": sql_files.write_csv,
-    "json": sql_files.write_json,
-    "jsonl": sql_files.write_jsonl,
-}
 
 
 def answer(
@@ -54,9 +49,11 @@ def _save(result: pa.RecordBatchReader, format: str, path: Path) -> None:
 
 
 def _write(result: pa.RecordBatchReader, format: str, file: IO[str], max_rows: int) -> None:
-    if format != "table":
-        _WRITERS[format](result, file)
-        return
-    width = None if file.isatty() else 120
-    console = Console(file=file, width=width, markup=False, highlight=False, soft_wrap=True)
-    sql_table.show(result, console, max_rows)
+    if format == "csv":
+        sql_files.write_csv(result, file)
+    elif format == "table":
+        width = None if file.isatty() else 120
+        console = Console(file=file, width=width, markup=False, highlight=False, soft_wrap=True)
+        sql_table.show(result, console, max_rows)
+    else:
+        sql_files.write_json(result, file, as_array=format == "json")

@@ -15,7 +15,7 @@ _NESTED = ("list", "array", "struct", "map")
 def with_plain_types(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """The same rows, with DuckDB's own text for each column of a type that JSON lacks.
 
-    By way of Arrow and Python, an interval or a blob would be a `repr`, and some dates an error.
+    Converted by Python instead, an interval or a blob would show as a `repr`, and some dates fail.
     """
     if all(map(_is_plain, relation.types)):
         return relation

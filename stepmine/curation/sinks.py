@@ -1,9 +1,10 @@
 """Data files, written a batch at a time."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,15 +39,27 @@ def _parquet(path: Path) -> Iterator[Sink]:
 
 @contextmanager
 def _json(path: Path) -> Iterator[Sink]:
-    start, between, end = ("[\n", ",\n", "\n]\n") if path.suffix == ".json" else ("", "\n", "\n")
-    with path.open("w", encoding="ascii", newline="") as file:
+    with (
+        path.open("w", encoding="ascii", newline="") as file,
+        json_writer(file, as_array=path.suffix == ".json") as write,
+    ):
+        yield lambda rows: write(rows.to_pylist())
 
-        def write(rows: pa.Table) -> None:
-            file.write(between if file.tell() else start)
-            file.write(between.join(map(_encode, rows.to_pylist())))
 
-        yield write
-        file.write(end)
+@contextmanager
+def json_writer(file: IO[str], *, as_array: bool) -> Iterator[Callable[[Iterable[Any]], None]]:
+    """Write rows as JSON Lines or as one array. An error before the first row writes nothing."""
+    is_empty = True
+
+    def write(rows: Iterable[Any]) -> None:
+        nonlocal is_empty
+        for line in map(_encode, rows):
+            file.write(("[\n" if is_empty else ",\n") + line if as_array else line + "\n")
+            is_empty = False
+
+    yield write
+    if as_array:
+        file.write("[]\n" if is_empty else "\n]\n")
 
 
 def _encode(row: dict[str, object]) -> str:

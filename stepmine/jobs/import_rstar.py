@@ -2,27 +2,26 @@
 
 import asyncio
 import logging
-import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepmine.concurrency import wait_for
 from stepmine.grading import open_grader
 from stepmine.jobs import manifest
 from stepmine.jobs.job_file import load_job
-from stepmine.jobs.preflight import wait_for
 from stepmine.problems.candidate_buffer import CandidateBuffer
-from stepmine.problems.merge import Merge
-from stepmine.problems.sources import find_sources
+from stepmine.problems.merge import commit_candidates
+from stepmine.problems.sources import Locations, find_sources
 from stepmine.rstar.files import TreeFile
 from stepmine.rstar.recorded import Recorded
 from stepmine.rstar.replay import replay
 from stepmine.rstar.selection import TreeSelection
 from stepmine.sandbox import open_sandbox
-from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.records import Problem
@@ -32,7 +31,6 @@ from stepmine.store.attempts import Tables, commit, concatenate, to_tables
 from stepmine.store.integrity import sound_attempts
 from stepmine.store.launches import Launch
 from stepmine.store.manifests import manifest_path, read_manifest, round_run
-from stepmine.store.problem_store import Transaction, import_lock
 from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace
 
@@ -71,7 +69,7 @@ class RstarImport:
 
 
 def import_rstar(
-    *files: Location | Sequence[Location],
+    *files: Locations,
     workspace: Location = DEFAULT_WORKSPACE,
     round: int = 1,
     name: str | None = None,
@@ -96,23 +94,16 @@ def import_rstar(
             "sandbox": {"backend": sandbox} if sandbox else {},
         }
     )
-    sources = find_sources(
-        each for f in files for each in ([f] if isinstance(f, str | os.PathLike) else f)
-    )
-    if not sources:
+    if not (sources := find_sources(files)):
         raise UsageError("No rStar file was named. Give a path, a glob, a folder or a URI.")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stepmine-")))
         opened = [TreeFile(each, stack.enter_context(each.fetched())) for each in sources]
-        candidates = CandidateBuffer(scratch / "candidates")
-        for file in opened:
-            for candidate in file.candidates(name, scratch / "problems"):
-                candidates.add(candidate)
-        candidates.close()
-
+        read = (candidate for file in opened for candidate in file.candidates(name))
+        candidates = CandidateBuffer(scratch / "candidates", read)
         store = Workspace.open(workspace, create=True)
         done = _claim_round(store, job)
-        _add_problems(store, candidates, {source.name for source in sources})
+        commit_candidates(store, candidates, {source.name for source in sources})
         plan = TreeSelection(store, candidates, done)
         changes = wait_for(_store_trees(store, job, plan.trees(opened), plan.added))
     sweep(store, round)
@@ -143,19 +134,6 @@ def _claim_round(store: Workspace, job: Job) -> set[str]:
     described = manifest.describe(job, run) | {"job": known}
     manifest.claim(store, described, is_unused=not is_used)
     return done
-
-
-def _add_problems(store: Workspace, candidates: CandidateBuffer, sources: set[str]) -> None:
-    with import_lock(store):
-        while True:
-            change = Transaction(store)
-            try:
-                Merge(change, candidates, "train", update_golds=False).run(sources, ())
-                change.commit()
-                return
-            except (FileExistsError, StorageError):
-                if not change.is_overtaken():
-                    raise
 
 
 async def _store_trees(

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 
+from stepmine.concurrency import wait_for
 from stepmine.grading import open_grader
 from stepmine.schemas.protocols import Grader
 
@@ -12,12 +12,8 @@ _AT_ONCE = 256
 
 
 def agreeing(pairs: Collection[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:
-    """The pairs whose sides accept the same answers. One that the grader cannot decide does not."""
-    if not pairs:
-        return set()
-    # In a thread of its own, because a notebook's thread already runs an event loop.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, _agreeing(list(pairs))).result()
+    """The pairs whose two sides the grader finds the same. An undecided pair is left out."""
+    return wait_for(_agreeing(list(pairs))) if pairs else set()
 
 
 async def _agreeing(pairs: list[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:

@@ -1,6 +1,6 @@
 """Candidates kept on a local disk, so that memory stays flat however large the files are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +16,19 @@ _BATCH_ROWS = 8192
 
 
 class CandidateBuffer:
-    """Write with `add`, then `close`, then read any number of times."""
+    """Writes candidates to a file, from which they can be read any number of times."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, candidates: Iterable[Candidate]) -> None:
         self._path = str(path)
         options = pa.ipc.IpcWriteOptions(compression="lz4")
-        self._writer = pa.ipc.new_stream(self._path, _SCHEMA, options=options)
-        self._pending: list[Candidate] = []
-        self._chars = 0
-
-    def add(self, candidate: Candidate) -> None:
-        self._pending.append(candidate)
-        self._chars += len(candidate.raw)
-        if self._chars >= _BATCH_CHARS or len(self._pending) >= _BATCH_ROWS:
-            self._flush()
-
-    def close(self) -> None:
-        self._flush()
-        self._writer.close()
+        try:
+            with pa.ipc.new_stream(self._path, _SCHEMA, options=options) as writer:
+                for batch in _in_batches(candidates):
+                    writer.write(pa.record_batch(list(zip(*batch, strict=True)), schema=_SCHEMA))
+        except OSError as error:
+            raise StorageError(
+                f"Cannot write {path}: {error}. Set TMPDIR to a folder with more room."
+            ) from error
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         with pa.OSFile(self._path) as file:
@@ -47,16 +42,17 @@ class CandidateBuffer:
             for batch in pa.ipc.open_stream(file, options=options):
                 yield from tuples(batch, *columns)
 
-    def _flush(self) -> None:
-        if self._pending:
-            columns = list(zip(*self._pending, strict=True))
-            try:
-                self._writer.write_batch(pa.record_batch(columns, schema=_SCHEMA))
-            except OSError as error:
-                raise StorageError(
-                    f"Cannot write {self._path}: {error}. Set TMPDIR to a folder with more room."
-                ) from error
-        self._pending, self._chars = [], 0
+
+def _in_batches(candidates: Iterable[Candidate]) -> Iterator[list[Candidate]]:
+    batch, chars = [], 0
+    for candidate in candidates:
+        batch.append(candidate)
+        chars += len(candidate.raw)
+        if chars >= _BATCH_CHARS or len(batch) >= _BATCH_ROWS:
+            yield batch
+            batch, chars = [], 0
+    if batch:
+        yield batch
 
 
 def tuples(rows: pa.Table | pa.RecordBatch, *columns: str) -> Iterator[tuple[Any, ...]]:

@@ -1,4 +1,4 @@
-"""From the rows of one file to would-be problems, each judged on its own."""
+"""Turn each row of a file into a candidate problem, or reject it for a fault of its own."""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stepmine.grading import gold_fault
 from stepmine.problems.cells import AnswerKind, gold_texts, marked_solution, question_text
+from stepmine.problems.datasets import Annotations, annotate
 from stepmine.problems.identity import problem_id
 from stepmine.problems.layout import (
     Cells,
@@ -20,7 +21,7 @@ from stepmine.problems.layout import (
     gold_disagreement,
 )
 from stepmine.problems.question_types import has_parts, is_proof_only, may_have_several_answers
-from stepmine.problems.readers import open_rows
+from stepmine.problems.readers import OpenFile, open_rows
 from stepmine.problems.rows import (
     MAX_GOLDS,
     MAX_QUESTION_CHARS,
@@ -28,21 +29,21 @@ from stepmine.problems.rows import (
     Rejection,
     Row,
     UnreadableFile,
-    is_blank,
+    encodable,
+    is_true,
     to_json,
 )
 from stepmine.problems.solutions import boxes_differ
 from stepmine.problems.sources import Source
 from stepmine.problems.spreadsheets import has_decimal_commas, spreadsheet_fault
 
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _NO_GOLD = {
     *("notfound", "not found", "not provided", "not given", "unknown", "tbd"),
     *("n/a", "#n/a", "nan", "null", "?", "-"),
 }
 _PROOF_GOLD = re.compile(r"(\\text\{)?\s*(proof|proved|proven|q\.?e\.?d|\\blacksquare)\W*", re.I)
 _TOTALS_ROW = {"total", "totals", "grand total", "sum"}
-_SYNTHETIC_SOURCES = {"synthetic_math", "synthetic_amc", "orca_math"}  # Of NuminaMath.
 
 
 class Candidate(NamedTuple):
@@ -68,10 +69,13 @@ class ReadOptions:
     answer: str | None = None
     answers: bool = True
     name: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
 class ProblemFile:
+    """An open file whose columns are known. Iterating it, once, gives a candidate for each row."""
+
     source: str
     problem_set: str
     format: str
@@ -83,75 +87,66 @@ class ProblemFile:
         return map(self._candidate, self.rows)
 
     def _candidate(self, row: Row) -> Candidate:
-        origin = (self.source, row.number, _encodable(row.raw), self.problem_set)
+        origin = (self.source, row.number, encodable(row.raw), self.problem_set)
         key = question = None
         try:
             if isinstance(cells := row.cells, Rejection):
                 raise cells
-            question = self._question(cells)
+            record = self.layout.record(cells)
+            notes = annotate(record)
+            question = self._question(cells, notes)
             key = problem_id(question)
-            self._check_review(cells, "problemisvalid", Reason.NO_QUESTION)
-            answers = self._answers(cells, question) if self.layout.answer else []
+            if notes.question_fault:
+                raise Rejection(Reason.NO_QUESTION, notes.question_fault)
+            answers = self._answers(cells, question, notes) if self.layout.answer else []
         except Rejection as rejection:
-            detail = _encodable(rejection.detail)
+            detail = encodable(rejection.detail)
             return Candidate(*origin, key, question, reason=rejection.reason.value, detail=detail)
-        original = question_text(cells.get(self.layout.original)) if self.layout.original else ""
+        original = question_text(notes.original)
         family = problem_id(original) if original else key
-        synthetic = family != key or self._is_marked_synthetic(cells)
+        flag = record.get("synthetic")
+        synthetic = family != key or (notes.synthetic if flag is None else is_true(flag))
         return Candidate(*origin, key, question, answers, synthetic, family, self._metadata(cells))
 
-    def _question(self, cells: Cells) -> str:
+    def _question(self, cells: Cells, notes: Annotations) -> str:
         question = question_text(first_filled(cells, self.layout.question))
         if not question:
             raise Rejection(Reason.NO_QUESTION, f"it has no text in `{self.layout.question[0]}`")
         if question.lower() in _TOTALS_ROW:
             raise Rejection(Reason.NO_QUESTION, "it is a row of totals")
-        lead_in = question_text(cells.get(self.layout.lead_in)) if self.layout.lead_in else ""
-        if lead_in not in question:
+        if (lead_in := question_text(notes.lead_in)) not in question:
             question = f"{lead_in} {question}"
         if len(question) > MAX_QUESTION_CHARS:
             detail = f"its question is longer than {MAX_QUESTION_CHARS:,} characters"
             raise Rejection(Reason.TOO_LARGE, detail)
         return _intact(question)
 
-    def _answers(self, cells: Cells, question: str) -> list[str]:
+    def _answers(self, cells: Cells, question: str, notes: Annotations) -> list[str]:
         layout = self.layout
         cell = first_filled(cells, layout.answer)
         golds = gold_texts(cell, layout.answer_kind)
         golds = [_intact(gold) for gold in golds if gold.lower() not in _NO_GOLD]
-        if layout.optional(cells, "questiontype") == "proof" or any(
-            map(_PROOF_GOLD.fullmatch, golds)
-        ):
+        if notes.is_proof or any(map(_PROOF_GOLD.fullmatch, golds)):
             raise Rejection(Reason.PROOF, "it is marked as a proof")
-        # The box that ends a proof holds the claim, which the question has given away.
+        # A proof's last box only repeats the claim in the question, so it is no gold.
         if (layout.answer_kind is not AnswerKind.ANSWERS or not golds) and is_proof_only(question):
             raise Rejection(Reason.PROOF, "it asks for a proof and for no value")
         if not golds:
             raise Rejection(Reason.NO_ANSWER, f"it has no final answer in `{layout.answer[0]}`")
         if len(golds) > MAX_GOLDS:
             raise Rejection(Reason.TOO_LARGE, f"it has more than {MAX_GOLDS} accepted golds")
-        self._check_review(cells, "solutionisvalid", Reason.BAD_GOLD)
+        if notes.gold_fault:
+            raise Rejection(Reason.BAD_GOLD, notes.gold_fault)
         if solution := marked_solution(cell):
             _check_covers(solution, question)
         if doubt := gold_disagreement(cells, layout.answer):
             raise Rejection(Reason.BAD_GOLD, f"the answer could be in {doubt}")
-        if len(golds) > 1 and _is_true(layout.optional(cells, "ismultipleanswer")):
+        if len(golds) > 1 and notes.needs_all_golds:
             golds = [", ".join(golds)]
         for gold in golds:
             if fault := _fault(gold, self.decimal_commas):
                 raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {fault}")
         return golds
-
-    def _check_review(self, cells: Cells, column: str, reason: Reason) -> None:
-        """NuminaMath-1.5 ships the rows that failed its own review, and says so in two columns."""
-        verdict = self.layout.optional(cells, column)
-        if not (is_blank(verdict) or _is_true(verdict)):
-            raise Rejection(reason, f"its `{self.layout.columns[column]}` is {str(verdict)[:80]!r}")
-
-    def _is_marked_synthetic(self, cells: Cells) -> bool:
-        if (flag := self.layout.optional(cells, "synthetic")) is not None:
-            return _is_true(flag)
-        return str(self.layout.optional(cells, "source")) in _SYNTHETIC_SOURCES
 
     def _metadata(self, cells: Cells) -> str:
         others = dict(cells)
@@ -165,16 +160,22 @@ class ProblemFile:
 @contextmanager
 def open_problem_file(source: Source, options: ReadOptions) -> Iterator[ProblemFile]:
     """Detect a file's format and layout. Raises `UsageError` if it cannot be read without doubt."""
-    with open_rows(source, expected_columns(options.question, options.answer)) as file:
-        first = list(islice(file.rows, _SAMPLE_ROWS))
-        sample = [row.cells for row in first if isinstance(row.cells, dict)]
-        if not sample:
-            raise UnreadableFile(_why_no_rows(first, file.format))
-        layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
-        golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
-        commas = file.delimiter is not None and has_decimal_commas(golds, file.delimiter)
-        name = options.name or source.set_name
-        yield ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
+    expected = expected_columns(options.question, options.answer)
+    with open_rows(source, expected, options.encoding) as file:
+        yield problem_file(source, file, options)
+
+
+def problem_file(source: Source, file: OpenFile, options: ReadOptions) -> ProblemFile:
+    """Detect the layout from the first rows. Raises `UnreadableFile` if it is in doubt."""
+    first = list(islice(file.rows, SAMPLE_ROWS))
+    sample = [row.cells for row in first if isinstance(row.cells, dict)]
+    if not sample:
+        raise UnreadableFile(_why_no_rows(first, file.format))
+    layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
+    golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
+    commas = file.delimiter is not None and has_decimal_commas(golds, file.delimiter)
+    name = options.name or source.set_name
+    return ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
 
 
 def _why_no_rows(rows: list[Row], kind: str) -> str:
@@ -189,7 +190,7 @@ def _fault(gold: str, decimal_commas: bool) -> str | None:
 
 
 def _check_covers(solution: str, question: str) -> None:
-    """A model that answers every part would be marked wrong against the last part's box."""
+    """Reject a solution whose last box answers only a part of the question."""
     if has_parts(question):
         detail = "the question has several parts, and a solution's last box answers one; split it"
         raise Rejection(Reason.BAD_GOLD, detail)
@@ -198,15 +199,7 @@ def _check_covers(solution: str, question: str) -> None:
         raise Rejection(Reason.BAD_GOLD, detail)
 
 
-def _is_true(cell: Any) -> bool:
-    return str(cell).strip().lower() in ("true", "yes", "1", "1.0")
-
-
-def _encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _intact(text: str) -> str:
-    if "\x00" in text or _encodable(text) != text:
+    if "\x00" in text or encodable(text) != text:
         raise Rejection(Reason.BROKEN, "it holds bytes that are not text; save the file as UTF-8")
     return text

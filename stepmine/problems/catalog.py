@@ -31,7 +31,7 @@ class Entry:
     stored: bool = False
     """Whether an earlier import committed it."""
     met: bool = False
-    """Whether this import has come to the row that it was made from."""
+    """Whether this import has already seen the row that it was made from."""
 
     @property
     def place(self) -> str:
@@ -48,14 +48,14 @@ class Entry:
 
 
 class Catalog:
-    """Entries by problem id. Name a stored entry in `touched` to have `save` write its changes."""
+    """Entries by problem id. `save` writes the changes of those whose id is in `touched`."""
 
     def __init__(self, change: Transaction, newly_held_out: Matcher) -> None:
         self._change = change
         self.entries: dict[str, Entry] = {}
         self.touched: set[str] = set()
         self.changes: Counter[str] = Counter()
-        """How many stored problems `save` changed, by column, and put `in_doubt`."""
+        """How many stored problems `save` changed, by column. `in_doubt` counts new conflicts."""
         for path in change.base.files["problems"]:
             self._load(path, newly_held_out)
 

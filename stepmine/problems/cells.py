@@ -8,38 +8,24 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
+from stepmine.problems.datasets import strip_format_instructions
 from stepmine.problems.json_rows import WrittenFloat
 from stepmine.problems.rows import Reason, Rejection, is_blank
 from stepmine.problems.solutions import has_marker, is_bare_value, is_prose, marked_answer
 
-# What DAPO, verl and their kin wrap around a question. It asks for their answer format, not ours.
-_USE_A_BOX = (
-    r"(?:Let's think step by step and output the|Please reason step by step, and put your"
-    r"|Return your) final (?:answer|response) within \\boxed\{\}\.?"
-)
-_PREAMBLE = re.compile(
-    r"(?:Solve the following math problem step by step\. The last line of your response "
-    rf".{{0,200}}?is the answer to the problem\.|{_USE_A_BOX})\s+",
-    re.DOTALL,
-)
-_POSTSCRIPT = re.compile(
-    r'(?:Remember to put your answer on its own line after "Answer:"\.?'
-    r'|Let\'s think step by step and output the final answer after "####"\.?'
-    rf"|Present the answer in LaTex format: \\boxed\{{Your answer\}}|{_USE_A_BOX})$"
-)
 _QUOTED_LITERAL = re.compile(r"""\[?[\[{]\s*["']""")
 _SPOKEN_BY = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
 
 class AnswerKind(Enum):
-    """What an answer column holds, which decides whether a cell with no marker is a gold."""
+    """What an answer column holds. It decides whether a cell with no marked answer is a gold."""
 
     ANSWERS = auto()
-    """It is."""
+    """Final answers: every cell is a gold."""
     EITHER = auto()
-    """It is, unless it is prose. This is a column that is only named like one of solutions."""
+    """The column is named like one of solutions, but few are marked: all but prose is a gold."""
     SOLUTIONS = auto()
-    """It is only if it is one bare value, for most cells here do mark their answer."""
+    """Worked solutions that mark their answer: of other cells, only a bare value is a gold."""
 
 
 def structured(cell: Any) -> Any:
@@ -58,12 +44,7 @@ def question_text(cell: Any) -> str:
         cell = _turn(structured(cell), "user")
     if not isinstance(cell, str):
         return ""
-    text = cell.replace("\r\n", "\n").strip()
-    if preamble := _PREAMBLE.match(text):
-        text = text[preamble.end() :]
-    if text.endswith(('".', "}.", '"', "}")) and (postscript := _POSTSCRIPT.search(text)):
-        text = text[: postscript.start()].rstrip()
-    return text
+    return strip_format_instructions(cell.replace("\r\n", "\n").strip())
 
 
 def marked_solution(cell: Any) -> str | None:

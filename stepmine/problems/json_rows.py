@@ -48,7 +48,7 @@ def read_lines(file: IO[str]) -> Iterator[Row]:
     for number, line in enumerate(lines(file), 1):
         # Files that were joined with `cat` have byte-order marks in the middle.
         if text := line.strip().lstrip("\ufeff"):
-            yield _parse(number, text.removesuffix(","))
+            yield parse_row(number, text.removesuffix(","))
 
 
 def read_document(file: IO[str]) -> Iterator[Row]:
@@ -81,7 +81,8 @@ def json_kind(start: str, suffix: str) -> Literal["JSON", "JSON Lines"] | None:
     return "JSON" if suffix == "json" else None
 
 
-def _parse(number: int, text: str) -> Row:
+def parse_row(number: int, text: str) -> Row:
+    """The row for one JSON text. It is rejected unless the text is an object within the limits."""
     if len(text) > MAX_ROW_CHARS:
         return too_long(number, text)
     try:
@@ -125,7 +126,11 @@ def _wrapper_end(text: str) -> int | None:
 
 
 class _Scanner:
-    """A window on a JSON text that moves forward one value at a time."""
+    """Reads a JSON text one value at a time, in bounded memory.
+
+    Unlike a streaming parser such as ijson, it goes on after a damaged item, as when LaTeX has
+    single backslashes, and it keeps each item's text and each number's spelling.
+    """
 
     def __init__(self, file: IO[str]) -> None:
         self._file = file
@@ -158,7 +163,7 @@ class _Scanner:
             except (ValueError, RecursionError):
                 if end := self._closing_bracket():
                     self._at = end
-                    return _parse(number, self._text[start:end])
+                    return parse_row(number, self._text[start:end])
             if not self._extend():
                 begins = self._text[self._at : self._at + 30].partition("\n")[0]
                 raise self.damage(f"item {number} ({begins!r}...) is cut short or is not JSON")
@@ -176,7 +181,7 @@ class _Scanner:
             raise UnreadableFile(
                 "it holds more than one list of rows. Put each in a file of its own."
             )
-        if isinstance(_parse(0, '{"rows": []' + rest).cells, Rejection):
+        if isinstance(parse_row(0, '{"rows": []' + rest).cells, Rejection):
             raise self.damage("what follows the list of rows is not valid")
         self._at = len(self._text)
 

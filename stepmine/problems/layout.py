@@ -10,7 +10,7 @@ from typing import Any
 
 from stepmine.problems.cells import AnswerKind, gold_texts, question_text, structured
 from stepmine.problems.identity import as_typed
-from stepmine.problems.rows import Rejection, UnreadableFile, column_key, is_blank
+from stepmine.problems.rows import Record, Rejection, UnreadableFile, column_key, is_blank
 from stepmine.problems.solutions import has_marker
 
 Cells = dict[str, Any]
@@ -46,16 +46,11 @@ class ColumnLayout:
     question: tuple[str, ...]
     answer: tuple[str, ...]
     answer_kind: AnswerKind
-    lead_in: str | None
-    """A column with the first part of the question."""
-    original: str | None
-    """A column with the question that this one rewrites."""
     columns: dict[str, str]
     """Every column's name, by its key."""
 
-    def optional(self, cells: Cells, name: str) -> Any:
-        """A row's value in a column that the file need not have. `name` is a column key."""
-        return cells.get(self.columns[name]) if name in self.columns else None
+    def record(self, cells: Cells) -> Record:
+        return Record(cells, self.columns, _key(self.question[0]))
 
 
 def expected_columns(*chosen: str | None) -> set[str]:
@@ -77,16 +72,7 @@ def detect_layout(
             "Name two columns with --question and --answer."
         )
     columns = {_key(name): name for name in reversed(names)}
-    # SVAMP and ASDiv keep the story in `body`, and OlympiadBench its setting in `context`.
-    lead_in = columns.get("body") or ("finalanswer" in columns and columns.get("context"))
-    return ColumnLayout(
-        question=asked,
-        answer=golds,
-        answer_kind=_answer_kind(sample, golds),
-        lead_in=lead_in if lead_in and _key(asked[0]) == "question" else None,
-        original=columns.get("originalquestion"),
-        columns=columns,
-    )
+    return ColumnLayout(asked, golds, _answer_kind(sample, golds), columns)
 
 
 def first_filled(cells: Cells, columns: Sequence[str]) -> Any:

@@ -4,6 +4,7 @@ The first pass finds each question's first row and compares the golds of its rep
 it known which golds are in doubt, so the second pass writes the rows.
 """
 
+import logging
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -19,9 +20,12 @@ from stepmine.problems.catalog import Catalog, Entry
 from stepmine.problems.contamination import HeldOutQuestion, Matcher, read_held_out
 from stepmine.problems.reject_log import RejectLog
 from stepmine.problems.rows import Reason
+from stepmine.schemas.errors import StorageError
 from stepmine.schemas.problem_tables import HELD_OUT, PROBLEMS, REJECTS
-from stepmine.store.problem_store import Transaction
+from stepmine.store.problem_store import Transaction, import_lock
+from stepmine.store.workspace import Workspace
 
+_log = logging.getLogger(__name__)
 _FILE_BYTES = 48 << 20
 _DECIDING = ("problem_id", "answers", "source", "row", "reason")
 
@@ -37,7 +41,7 @@ class RowCounts:
 
 
 class Merge:
-    """One attempt to add a candidates to a workspace. The caller commits the transaction."""
+    """One attempt to add candidates to a workspace, and the counts of what it did."""
 
     def __init__(
         self, change: Transaction, candidates: CandidateBuffer, role: str, update_golds: bool
@@ -46,7 +50,7 @@ class Merge:
         self.changes: Counter[str] = Counter()
         """How many earlier problems changed, by column."""
         self.in_doubt = 0
-        """How many of the candidates's problems have a `gold_conflict`."""
+        """How many of the new problems have a `gold_conflict`."""
         self._change = change
         self._candidates = candidates
         self._role = role
@@ -158,7 +162,7 @@ class Merge:
     def _judge(
         self, entry: Entry, golds: Golds, source: str, row: int, key: str
     ) -> tuple[str | None, str | None]:
-        """The reason and detail of a sound row's rejection, or neither if it is the problem."""
+        """Why a well-formed row is rejected, as reason and detail. Both are None if it is taken."""
         if entry.eval_match and not entry.stored:
             entry.met = True
             return Reason.CONTAMINATED.value, entry.eval_match
@@ -179,6 +183,29 @@ class Merge:
         if is_edited:
             detail += "; --update-golds replaces it"
         return Reason.CONFLICT.value, detail
+
+
+def commit_candidates(
+    store: Workspace,
+    candidates: CandidateBuffer,
+    sources: Collection[str],
+    held_out: Collection[HeldOutQuestion] = (),
+    role: str = "train",
+    update_golds: bool = False,
+) -> Merge:
+    """Add candidates in one transaction, and start over if another import commits first."""
+    with import_lock(store):
+        while True:
+            change = Transaction(store)
+            merge = Merge(change, candidates, role, update_golds)
+            try:
+                merge.run(sources, held_out)
+                change.commit()
+                return merge
+            except (FileExistsError, StorageError):
+                if not change.is_overtaken():
+                    raise
+                _log.info("Another import finished first. Adding to its result.")
 
 
 class _Files:

@@ -1,4 +1,4 @@
-"""What a question asks for, which tells whether one boxed value can answer it."""
+"""Recognize proofs and questions in several parts, which one boxed value cannot answer."""
 
 import re
 
@@ -43,7 +43,7 @@ def has_parts(question: str) -> bool:
 
 
 def may_have_several_answers(question: str) -> bool:
-    """A weak sign, to be used with others: two requests, two blanks, or "find this and that"."""
+    """Whether it has two requests, two blanks, or "find this and that". This is a weak sign."""
     return (
         len(_REQUEST.findall(question)) > 1
         or len(_BLANK.findall(question)) > 1

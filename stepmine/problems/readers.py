@@ -1,16 +1,17 @@
-"""Open a problem file of any format as a stream of rows. Content decides, more than the name."""
+"""Open a problem file of any format as a stream of rows. Its content tells the format."""
 
-import lzma
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepmine.problems import json_rows, table_rows
+from stepmine.problems.charset import detect_encoding
+from stepmine.problems.datasets import unnest_squad
 from stepmine.problems.rows import (
     MAX_NESTING,
     MAX_ROW_CHARS,
@@ -20,12 +21,11 @@ from stepmine.problems.rows import (
     too_long,
 )
 from stepmine.problems.sources import Source
-from stepmine.problems.squad import unnested
-from stepmine.problems.text import detect_encoding, open_bytes, open_text
+from stepmine.problems.text import READ_ERRORS, open_bytes, open_text
 from stepmine.schemas.errors import UsageError
 
 _HEAD_CHARS = 1 << 18
-_DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException)
+_DAMAGE: tuple[type[Exception], ...] = (*READ_ERRORS, pa.ArrowException)
 
 
 @dataclass(frozen=True)
@@ -38,26 +38,30 @@ class OpenFile:
 
 
 @contextmanager
-def open_rows(source: Source, expected_columns: Collection[str]) -> Iterator[OpenFile]:
+def open_rows(
+    source: Source, expected_columns: Collection[str], encoding: str | None = None
+) -> Iterator[OpenFile]:
     """Read a file. `expected_columns` are the column keys by which a header row is known."""
-    with reading(source) as path:
-        with open_bytes(path) as file:
-            magic = file.read(4)
+    with read_errors(source), source.fetched() as path:
+        with open_bytes(path) as raw:
+            magic = raw.read(4)
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise UnreadableFile("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
         if magic == b"PAR1":
             yield OpenFile("Parquet", _parquet_rows(path))
         else:
-            with _open_text_rows(path, source.suffix, expected_columns) as opened:
-                yield opened
+            encoding = encoding or detect_encoding(path)
+            with open_text(path, encoding) as file:
+                head = file.read(_HEAD_CHARS).lstrip("\ufeff")
+            with open_text(path, encoding) as file:
+                yield _text_rows(file, head, source.suffix, encoding, expected_columns)
 
 
 @contextmanager
-def reading(source: Source) -> Iterator[Path]:
-    """The file on a disk. Damage, or `UnreadableFile` from the block, is a UsageError that names it."""
+def read_errors(source: Source) -> Iterator[None]:
+    """Turn a fault of the file, met in the block, into a UsageError that names the file."""
     try:
-        with source.fetched() as path:
-            yield path
+        yield
     except UnreadableFile as error:
         raise UsageError(f"Cannot import {source.name}: {error}") from error
     except _DAMAGE as error:
@@ -65,11 +69,9 @@ def reading(source: Source) -> Iterator[Path]:
         raise UsageError(f"Cannot read {source.name}: {cause}.") from error
 
 
-@contextmanager
-def _open_text_rows(path: Path, suffix: str, expected: Collection[str]) -> Iterator[OpenFile]:
-    encoding = detect_encoding(path)
-    with open_text(path, encoding) as file:
-        head = file.read(_HEAD_CHARS).lstrip("\ufeff")
+def _text_rows(
+    file: IO[str], head: str, suffix: str, encoding: str, expected: Collection[str]
+) -> OpenFile:
     start = head.lstrip()
     if not start:
         raise UnreadableFile("it is empty. Check that it was saved or downloaded whole.")
@@ -79,16 +81,13 @@ def _open_text_rows(path: Path, suffix: str, expected: Collection[str]) -> Itera
         raise UnreadableFile("it is a web page. Give the address of the raw file.")
     kind = json_rows.json_kind(start, suffix)
     notes = [] if encoding == "UTF-8" else [encoding]
-    with open_text(path, encoding) as file:
-        if kind == "JSON Lines":
-            yield OpenFile(_describe(kind, notes), unnested(json_rows.read_lines(file)))
-        elif kind == "JSON":
-            yield OpenFile(_describe(kind, notes), unnested(json_rows.read_document(file)))
-        else:
-            header = table_rows.find_header(head, expected)
-            notes += [f"header in row {header.row}"] if header.row > 1 else []
-            shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
-            yield OpenFile(shown, table_rows.read_table(file, header), header.delimiter)
+    if kind:
+        read = json_rows.read_lines if kind == "JSON Lines" else json_rows.read_document
+        return OpenFile(_describe(kind, notes), unnest_squad(read(file)))
+    header = table_rows.find_header(head, expected)
+    notes += [f"header in row {header.row}"] if header.row > 1 else []
+    shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
+    return OpenFile(shown, table_rows.read_table(file, header), header.delimiter)
 
 
 def _describe(kind: str, notes: list[str]) -> str:

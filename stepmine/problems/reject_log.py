@@ -1,4 +1,4 @@
-"""Keeps `rejects` true to the latest reading of each file."""
+"""Keep `rejects` up to date when a file is imported again."""
 
 from collections.abc import Collection
 
@@ -10,10 +10,10 @@ from stepmine.store.problem_store import Transaction
 
 
 class RejectLog:
-    """Importing a file again repeats none of its rejects, and drops those that it has mended.
+    """When a file is imported again, adds no reject twice and drops those of rows since mended.
 
-    A file that shares no row with the one imported before under its name is another file, and the
-    earlier one's rejects stay.
+    If the file shares no row with the earlier one of that name, it counts as a different file, and
+    the earlier rejects stay.
     """
 
     def __init__(self, change: Transaction, sources: Collection[str]) -> None:

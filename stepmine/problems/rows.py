@@ -52,6 +52,19 @@ class Row:
     cells: dict[str, Any] | Rejection
 
 
+@dataclass(slots=True)
+class Record:
+    """A row's cells, looked up by `column_key` and so in any spelling."""
+
+    cells: dict[str, Any]
+    names: dict[str, str]
+    """The name of each of the file's columns, by its key."""
+    question_key: str
+
+    def get(self, key: str) -> Any:
+        return self.cells.get(self.names[key]) if key in self.names else None
+
+
 def too_long(number: int, raw: str) -> Row:
     """The reject for a row past the size limit. Only its beginning is kept."""
     detail = f"it is longer than {MAX_ROW_CHARS:,} characters"
@@ -79,3 +92,12 @@ def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
     return cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell))
+
+
+def is_true(cell: Any) -> bool:
+    return str(cell).strip().lower() in ("true", "yes", "1", "1.0")
+
+
+def encodable(text: str) -> str:
+    """The text with `?` for each byte that did not decode, so that it can be stored."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import has_magic
@@ -15,6 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location, resolve
 from stepmine.store.workspace import MARKER
+
+Locations = Location | Sequence[Location]
 
 _DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 TEXT_SUFFIX = re.compile(r"\.(txt|text|md|markdown|rst|tex)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -55,12 +57,14 @@ class Source:
             yield copy
 
 
-def find_sources(locations: Iterable[Location], *, texts: bool = False) -> list[Source]:
+def find_sources(locations: Iterable[Locations], *, texts: bool = False) -> list[Source]:
     """Every file named, once each: in the order given, and by name within a folder or glob.
 
     With `texts`, a folder's plain text files count too.
     """
-    sources = [source for location in locations for source in _expand(os.fspath(location), texts)]
+    groups = ([each] if isinstance(each, str | os.PathLike) else each for each in locations)
+    names = [os.fspath(location) for group in groups for location in group]
+    sources = [source for name in names for source in _expand(name, texts)]
     return list({source.name: source for source in sources}.values())
 
 

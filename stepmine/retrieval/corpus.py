@@ -13,10 +13,11 @@ from typing import Any
 import pyarrow as pa
 
 from stepmine.curation.catalog import open_catalog, query_errors
-from stepmine.problems.readers import open_rows, reading
-from stepmine.problems.rows import UnreadableFile, column_key
+from stepmine.problems.charset import detect_encoding
+from stepmine.problems.readers import open_rows, read_errors
+from stepmine.problems.rows import UnreadableFile, column_key, encodable
 from stepmine.problems.sources import TEXT_SUFFIX, Source
-from stepmine.problems.text import detect_encoding, lines, open_text
+from stepmine.problems.text import lines, open_text
 from stepmine.schemas.errors import UsageError
 from stepmine.store.workspace import Workspace
 
@@ -67,7 +68,7 @@ def round_passages(workspace: Workspace, rounds: Sequence[int]) -> pa.Table:
 
 
 def file_passages(sources: Sequence[Source], most_words: int) -> pa.Table:
-    """A long text is cut into equal parts. The parts of one file of prose count as one text's."""
+    """Cut each row's text, or each paragraph of a prose file, into parts of up to `most_words`."""
     rows: list[dict[str, Any]] = []
     for source in sources:
         if TEXT_SUFFIX.search(source.name):
@@ -86,16 +87,20 @@ def file_passages(sources: Sequence[Source], most_words: int) -> pa.Table:
 
 
 def _parts(text: str, most_words: int) -> list[str]:
-    if not (words := _storable(text).split()):
+    if not (words := encodable(text).split()):
         return []
     size = math.ceil(len(words) / math.ceil(len(words) / most_words))
     return [" ".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
 def _paragraphs(source: Source) -> Iterator[str]:
-    """A heading stays with what follows it, and a formula or a list with what leads up to it."""
+    """A prose file's paragraphs. Headings join the next one; formulas and lists, the one before."""
     text, is_open = "", False
-    with reading(source) as path, open_text(path, detect_encoding(path)) as file:
+    with (
+        read_errors(source),
+        source.fetched() as path,
+        open_text(path, detect_encoding(path)) as file,
+    ):
         stripped = (line.strip().lstrip("\ufeff") for line in lines(file))
         for block in (list(own) for is_filled, own in groupby(stripped, bool) if is_filled):
             is_a_fact_a_line = len(block) > 2 and all(line.endswith(".") for line in block)
@@ -124,7 +129,7 @@ def _cells(source: Source) -> Iterator[tuple[str, str | None]]:
             title = texts.get("title", "").replace("_", " ").strip()
             question = next(filter(None, map(texts.get, _QUESTION_COLUMNS)), None)
             # A question's context is what it is to be answered from, and is no solution.
-            solves = _storable(question) if question and column != "context" else None
+            solves = encodable(question) if question and column != "context" else None
             yield f"{title}: {texts[column]}" if title else texts[column], solves
         if not taken:
             raise UnreadableFile(
@@ -140,10 +145,6 @@ def _bare_text(raw: str) -> dict[str, str]:
     with suppress(ValueError):
         return {"text": json.loads(raw)} if raw.startswith('"') else {}
     return {}
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _hash(text: str) -> str:

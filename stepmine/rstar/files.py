@@ -1,17 +1,21 @@
 """rStar's result files: JSON Lines of the input's own columns, with each tree in `rstar`."""
 
 import json
-import lzma
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import fsspec
-
-from stepmine.problems.candidates import Candidate, ReadOptions, open_problem_file
-from stepmine.problems.rows import Reason, Rejection, UnreadableFile
+from stepmine.problems.candidates import (
+    SAMPLE_ROWS,
+    Candidate,
+    ReadOptions,
+    problem_file,
+)
+from stepmine.problems.json_rows import parse_row
+from stepmine.problems.readers import OpenFile, read_errors
+from stepmine.problems.rows import Reason, Rejection, Row
 from stepmine.problems.sources import Source
 from stepmine.problems.text import lines, open_text
 from stepmine.rstar.recorded import Recorded, read_tree
@@ -19,7 +23,6 @@ from stepmine.schemas.errors import UsageError
 
 _RAW_CHARS = 10_000
 """How much of a broken line `rejects` keeps. A whole one may run to megabytes."""
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
@@ -28,31 +31,25 @@ class TreeFile:
     path: Path
     """Where it lies on a local disk."""
 
-    def candidates(self, problem_set: str | None, scratch: Path) -> Iterator[Candidate]:
-        """Each line as a would-be problem, judged as `import` would judge it without its tree."""
-        problem_set = problem_set or self.source.set_name
-        whole, first_fault = 0, ""
-        with scratch.open("w") as bare:
-            for number, line in self._lines():
-                try:
-                    if line:
-                        bare.write(json.dumps(_parse(line)[0]))
-                        whole += 1
-                except Rejection as fault:
-                    first_fault = first_fault or f"in line {number}, {fault.detail}"
-                    raw = line[:_RAW_CHARS].encode(errors="replace").decode()
-                    origin = (self.source.name, number, raw, problem_set)
-                    yield Candidate(*origin, reason=fault.reason.value, detail=fault.detail)
-                bare.write("\n")  # Always, so that rows keep their line numbers.
-        if not whole:
+    def candidates(self, problem_set: str | None) -> Iterator[Candidate]:
+        """Each line as a candidate problem, checked as `import` would check it without its tree."""
+        rows = (_without_tree(number, line) for number, line in self._lines() if line)
+        first = list(islice(rows, SAMPLE_ROWS))
+        faults = [
+            f"in line {row.number}, {row.cells.detail}"
+            for row in first
+            if isinstance(row.cells, Rejection)
+        ]
+        if len(faults) == len(first):
             raise UsageError(
-                f"{self.source.name} holds no rStar tree: {first_fault or 'it is empty'}. Name a "
-                ".jsonl file that rStar's main.py wrote, or add plain problems with "
+                f"{self.source.name} holds no rStar tree: {faults[0] if faults else 'it is empty'}"
+                ". Name a .jsonl file that rStar's main.py wrote, or add plain problems with "
                 "`stepmine import`."
             )
-        local = replace(self.source, fs=fsspec.filesystem("file"), path=str(scratch))
-        with open_problem_file(local, ReadOptions("question", "answer", name=problem_set)) as file:
-            yield from file
+        file = OpenFile("JSON Lines", chain(first, rows))
+        options = ReadOptions("question", "answer", name=problem_set)
+        with read_errors(self.source):
+            yield from problem_file(self.source, file, options)
 
     def trees(self, numbers: set[int]) -> Iterator[tuple[int, Recorded]]:
         """The trees on some lines, which `candidates` has found whole."""
@@ -64,15 +61,16 @@ class TreeFile:
             ) from fault
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        try:
-            with open_text(self.path, "UTF-8") as file:
-                for number, line in enumerate(lines(file), 1):
-                    yield number, line.strip().lstrip("\ufeff")
-        except UnreadableFile as error:
-            raise UsageError(f"Cannot import {self.source.name}: {error}") from error
-        except _DAMAGE as error:
-            cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-            raise UsageError(f"Cannot read {self.source.name}: {cause}.") from error
+        with read_errors(self.source), open_text(self.path, "UTF-8") as file:
+            for number, line in enumerate(lines(file), 1):
+                yield number, line.strip().lstrip("\ufeff")
+
+
+def _without_tree(number: int, line: str) -> Row:
+    try:
+        return parse_row(number, json.dumps(_parse(line)[0]))
+    except Rejection as fault:
+        return Row(number, line[:_RAW_CHARS], fault)
 
 
 def _parse(line: str) -> tuple[dict[str, Any], Recorded]:

@@ -20,7 +20,10 @@ _REFUSALS: dict[str | None, str] = {
 
 
 class TreeSelection:
-    """Sorts the lines of a candidates whose problems are imported. `done` ones have a tree already."""
+    """Sorts the lines of an import into added, present and skipped, once its problems are stored.
+
+    `done` holds the ids of the problems that already have a tree in the round.
+    """
 
     def __init__(self, store: Workspace, candidates: CandidateBuffer, done: set[str]) -> None:
         self.added = self.present = 0
@@ -28,7 +31,7 @@ class TreeSelection:
         self.examples: dict[str, str] = {}
         self._wanted: dict[str, dict[int, Problem]] = defaultdict(dict)
 
-        standing = _standing(store)
+        stored = _stored_problems(store)
         places: dict[str, str] = {}
         for source, row, key, reason, detail in candidates.rows(
             "source", "row", "problem_id", "reason", "detail"
@@ -36,7 +39,7 @@ class TreeSelection:
             place = f"{source} line {row}"
             if not reason:
                 # The only sound rows that the problem store leaves out are contaminated ones.
-                reason, question, golds = standing.get(key, (Reason.CONTAMINATED.value, "", []))
+                reason, question, golds = stored.get(key, (Reason.CONTAMINATED.value, "", []))
                 detail = _REFUSALS.get(reason)
             if not reason and places.setdefault(key, place) != place:
                 reason, detail = Reason.DUPLICATE.value, f"a second tree, after {places[key]}"
@@ -56,8 +59,8 @@ class TreeSelection:
 
 
 @named_errors()
-def _standing(store: Workspace) -> dict[str, tuple[str | None, str, list[str]]]:
-    """For each problem, why it may have no tree, if there is a reason; its question and golds."""
+def _stored_problems(store: Workspace) -> dict[str, tuple[str | None, str, list[str]]]:
+    """By problem id: the reason to refuse its tree or None, its question, and its golds."""
     query = f"""
         SELECT problem_id, question, answers, CASE
             WHEN gold_conflict IS NOT NULL THEN '{Reason.CONFLICT}'

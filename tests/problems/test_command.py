@@ -82,6 +82,14 @@ def test_the_command_says_what_it_detected_and_prints_text_as_text(project):
     assert "\x1b" not in result.stdout
 
 
+def test_the_command_shows_a_guessed_encoding_and_takes_a_named_one(project):
+    project.write("a.csv", "question,answer\nIs it £5?,1\n".encode("cp1252"))
+    assert "Guessed Windows-1252, which gives 'Is it £5?,1'" in run(project, "a.csv").stderr
+    project.write("b.csv", "question,answer\nLargest x ≤ 5?,5\n".encode("mac_roman"))
+    assert "CSV (mac_roman)" in run(project, "b.csv", "--encoding", "mac_roman").stdout
+    assert project.problems("question") == [("Is it £5?",), ("Largest x ≤ 5?",)]
+
+
 def test_bad_input_exits_with_2_and_no_traceback(project):
     result = run(project, "missing.csv")
     assert (result.returncode, result.stdout) == (2, "")

@@ -78,6 +78,8 @@ SAVED = {
     "utf-32.json": ARRAY.encode("utf-32"),
     "western.csv": table().encode("cp1252"),
     "a.jsonl.gz": gzip.compress(LINES.encode("utf-16")),
+    "unpacked-by-a-browser.jsonl.gz": LINES,
+    "packed-with-no-suffix": gzip.compress(LINES.encode()),
     "a.csv.bz2": bz2.compress(table().encode()),
     "a.json.xz": lzma.compress(ARRAY.encode()),
     "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
@@ -89,6 +91,47 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_every_way_of_saving_gives_the_same_problems(project, name):
     assert read(project.write(name, SAVED[name])) == PAIRS
+
+
+PROSE = ["Ann’s café sells 3 pies – how many are left?", "Zoë said “five”. What is twice that?"]
+
+
+@pytest.mark.parametrize(("codec", "name"), [("cp1252", "Windows-1252"), ("mac_roman", "MacRoman")])
+def test_a_western_encoding_is_found_and_named_however_late_it_shows(project, codec, name):
+    rows = [(f"What is {number} + 0?", number) for number in range(3000)]
+    report = project.load("a.csv", table([*rows, *((text, 1) for text in PROSE)]).encode(codec))
+    assert report.files[0].format == f"CSV ({name})"
+    assert project.problems("question")[-2:] == [(text,) for text in PROSE]
+
+
+@pytest.mark.parametrize("text", ["Isabella’s hair is 18 inches.", "2¹ + 2² + 2³?", "Is it £5?"])
+def test_a_few_signs_of_windows_1252_are_no_other_language(project, text):
+    assert read(project.write("a.csv", table([(text, 1)]).encode("cp1252"))) == [(text, "1")]
+
+
+@pytest.mark.parametrize(
+    ("codec", "question"),
+    [
+        ("mac_roman", "Find the largest x with x ≤ 5."),
+        ("mac_roman", "Find the least x with x≥2."),
+        ("mac_roman", "What is √16?"),
+        ("cp1250", "Oblicz pole kwadratu, którego bok ma długość 3."),
+        ("gb18030", "一个正方形的边长是3，求它的面积。"),
+        ("cp1251", "A square has sides of 3. What is its area, or in Russian its площадь?"),
+    ],
+)
+def test_a_doubtful_encoding_stops_the_import_and_the_advice_reads_it(project, codec, question):
+    with pytest.raises(UsageError, match="encoding is in doubt") as doubt:
+        project.load("a.csv", table([(question, 1)]).encode(codec))
+    advised = str(doubt.value).rpartition("--encoding ")[2].removesuffix("`.")
+    assert project.load("a.csv", encoding=advised).files[0].format == f"CSV ({advised})"
+    assert project.problems() == [(question, "1")]
+
+
+@pytest.mark.parametrize("name", ["klingon", "zip"])
+def test_an_unknown_encoding_is_an_error(project, name):
+    with pytest.raises(UsageError, match=f"no encoding '{name}'"):
+        project.load("a.csv", table(), encoding=name)
 
 
 def test_numbers_of_mixed_types_keep_their_spelling(project):
@@ -176,6 +219,8 @@ REFUSED = {
     "fenced.json": (f"```json\n{ARRAY}\n```", "line 1: item 1 .'```json'"),
     "splits.json": (json.dumps({"train": ROWS, "test": ROWS}), "more than one list"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-12], "cut short"),
+    "bad.jsonl.gz": (gzip.compress(b"")[:10] + b"\xff" * 20, "damaged"),
+    "bad.jsonl.zst": (b"\x28\xb5\x2f\xfd" + b"\xff" * 20, "damaged"),
     "cut.parquet": (parquet(ROWS)[:-20], "cut short"),
     "deep.parquet": (parquet([json.loads('{"a":' * 70 + "1" + "}" * 70)]), "64 levels"),
     "cyrillic.csv": ("question,answer\nСколько будет 2+2?,4".encode("cp1251"), "Save it as UTF-8"),

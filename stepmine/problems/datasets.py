@@ -1,0 +1,123 @@
+"""What particular public data sets mean by their columns, and how they wrap their questions.
+
+To teach the import a data set, write a function that fills in a row's `Annotations`, and add it to
+`_ADAPTERS`. Every adapter sees every row, so it must do nothing where its columns are missing.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from stepmine.problems.rows import Record, Row, is_blank, is_true, to_json
+
+
+@dataclass(slots=True)
+class Annotations:
+    """What a row's other columns say about its question and gold."""
+
+    lead_in: Any = None
+    """The cell with the first part of the question."""
+    original: Any = None
+    """The cell with the question that this one rewrites."""
+    synthetic: bool = False
+    is_proof: bool = False
+    needs_all_golds: bool = False
+    """Whether a list of golds is one answer in parts, and not a list of alternatives."""
+    question_fault: str | None = None
+    gold_fault: str | None = None
+
+
+def annotate(row: Record) -> Annotations:
+    notes = Annotations()
+    for adapter in _ADAPTERS:
+        adapter(row, notes)
+    return notes
+
+
+def _numina_math(row: Record, notes: Annotations) -> None:
+    """Version 1.5 ships the rows that failed its own review, and says so in two columns."""
+
+    def failed_review(key: str) -> str | None:
+        if is_blank(verdict := row.get(key)) or is_true(verdict):
+            return None
+        return f"its `{row.names[key]}` is {str(verdict)[:80]!r}"
+
+    notes.question_fault = notes.question_fault or failed_review("problemisvalid")
+    notes.gold_fault = notes.gold_fault or failed_review("solutionisvalid")
+    notes.is_proof |= row.get("questiontype") == "proof"
+    notes.synthetic |= row.get("source") in ("synthetic_math", "synthetic_amc", "orca_math")
+
+
+def _olympiad_bench(row: Record, notes: Annotations) -> None:
+    notes.needs_all_golds |= is_true(row.get("ismultipleanswer"))
+    if row.question_key == "question" and "finalanswer" in row.names:
+        notes.lead_in = row.get("context")
+
+
+def _svamp(row: Record, notes: Annotations) -> None:
+    """The story is in `Body`, as it is in ASDiv."""
+    if row.question_key == "question" and "body" in row.names:
+        notes.lead_in = row.get("body")
+
+
+def _meta_math(row: Record, notes: Annotations) -> None:
+    if "originalquestion" in row.names:
+        notes.original = row.get("originalquestion")
+
+
+_ADAPTERS = (_numina_math, _olympiad_bench, _svamp, _meta_math)
+
+_USE_A_BOX = (
+    r"(?:Let's think step by step and output the|Please reason step by step, and put your"
+    r"|Return your) final (?:answer|response) within \\boxed\{\}\.?"
+)
+_PREAMBLE = re.compile(
+    r"(?:Solve the following math problem step by step\. The last line of your response "
+    rf".{{0,200}}?is the answer to the problem\.|{_USE_A_BOX})\s+",
+    re.DOTALL,
+)
+_POSTSCRIPT = re.compile(
+    r'(?:Remember to put your answer on its own line after "Answer:"\.?'
+    r'|Let\'s think step by step and output the final answer after "####"\.?'
+    rf"|Present the answer in LaTex format: \\boxed\{{Your answer\}}|{_USE_A_BOX})$"
+)
+
+
+def strip_format_instructions(question: str) -> str:
+    """Remove what DAPO and verl wrap around a question to ask for their own answer format."""
+    if preamble := _PREAMBLE.match(question):
+        question = question[preamble.end() :]
+    if question.endswith(('".', "}.", '"', "}")) and (postscript := _POSTSCRIPT.search(question)):
+        question = question[: postscript.start()].rstrip()
+    return question
+
+
+def unnest_squad(rows: Iterator[Row]) -> Iterator[Row]:
+    """SQuAD nests questions in paragraphs and articles: give each a row. Other rows pass as is."""
+    numbers = None
+    for row in rows:
+        try:
+            questions = list(_squad_questions(row.cells))
+        except (AttributeError, LookupError, TypeError):
+            questions = []
+        if questions:
+            numbers = numbers or count(row.number)
+            yield from (Row(next(numbers), to_json(cells), cells) for cells in questions)
+        else:
+            yield Row(next(numbers), row.raw, row.cells) if numbers else row
+
+
+def _squad_questions(article: Any) -> Iterator[dict[str, Any]]:
+    if not isinstance(article, dict) or "paragraphs" not in article or "question" in article:
+        return
+    for paragraph in article["paragraphs"]:
+        for asked in paragraph.get("qas") or [{}]:
+            yield {
+                "question": asked.get("question"),
+                "answers": list(dict.fromkeys(each["text"] for each in asked.get("answers", ()))),
+                "id": asked.get("id"),
+                "title": article.get("title"),
+                "context": paragraph["context"],
+            }

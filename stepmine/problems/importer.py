@@ -1,0 +1,144 @@
+"""One import from start to end: read the files, commit their rows, and report on them."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepmine.problems.candidate_buffer import CandidateBuffer
+from stepmine.problems.candidates import Candidate, ProblemFile, ReadOptions, open_problem_file
+from stepmine.problems.cells import AnswerKind
+from stepmine.problems.contamination import HeldOutQuestion
+from stepmine.problems.merge import RowCounts, commit_candidates
+from stepmine.problems.sources import Source
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.locations import Location
+from stepmine.store.workspace import Workspace
+
+_log = logging.getLogger(__name__)
+_PROGRESS_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """What was detected in one file, and what became of its rows."""
+
+    source: str
+    format: str
+    question_column: str
+    answer_column: str | None
+    """None with `no_answers`."""
+    answer_in_solution: bool
+    """Whether the answer column holds worked solutions, out of which the golds were taken."""
+    problem_set: str
+    added: int
+    present: int
+    """Rows that an earlier import of this file made into problems."""
+    rejected: Mapping[str, int]
+    """Rows by reason."""
+    examples: Mapping[str, str]
+    """For each reason, its first row and the particulars."""
+
+    @property
+    def rows(self) -> int:
+        return self.added + self.present + sum(self.rejected.values())
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    workspace: str
+    role: str
+    files: tuple[FileReport, ...]
+    golds_updated: int
+    golds_in_doubt: int
+    """Problems that this import took out of training, because their rows disagree on the gold."""
+    earlier_held_out: int
+    """Training problems of earlier imports that match this import's evaluation questions."""
+
+    @property
+    def added(self) -> int:
+        return sum(file.added for file in self.files)
+
+    @property
+    def rejected(self) -> int:
+        return sum(sum(file.rejected.values()) for file in self.files)
+
+
+def import_files(
+    sources: list[Source],
+    options: ReadOptions,
+    workspace: Location,
+    held_out: list[HeldOutQuestion],
+    role: str,
+    update_golds: bool,
+) -> ImportReport:
+    """Read every file before the workspace is touched, so that a bad one changes nothing."""
+    files: list[ProblemFile] = []
+
+    def read() -> Iterator[Candidate]:
+        for source in sources:
+            with open_problem_file(source, options) as file:
+                files.append(file)
+                yield from file
+
+    with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
+        candidates = CandidateBuffer(Path(scratch, "candidates"), _with_progress(read()))
+        store = Workspace.open(workspace, create=True)
+        names = {source.name for source in sources}
+        merge = commit_candidates(store, candidates, names, held_out, role, update_golds)
+    return ImportReport(
+        workspace=os.fspath(workspace),
+        role=role,
+        files=tuple(_file_report(file, merge.counts[file.source]) for file in files),
+        golds_updated=merge.changes["answers"],
+        golds_in_doubt=merge.in_doubt + merge.changes["in_doubt"],
+        earlier_held_out=merge.changes["eval_match"] + merge.changes["role"],
+    )
+
+
+def held_out_questions(source: Source, column: str | None) -> list[HeldOutQuestion]:
+    """An evaluation set's questions. `column` applies if the file has it."""
+    try:
+        with open_problem_file(source, ReadOptions(column, answers=False)) as file:
+            rows = list(file)
+    except UsageError:
+        if column is None:
+            raise
+        return held_out_questions(source, None)
+    if unread := [row for row in rows if not row.question]:
+        raise UsageError(
+            f"Cannot decontaminate against {source.name}: row {unread[0].row} gives no question "
+            f"({unread[0].detail}), so its copies would slip through. Mend or remove that row."
+        )
+    return [
+        HeldOutQuestion(row.problem_id, row.question, row.source, row.row)
+        for row in rows
+        if row.problem_id and row.question
+    ]
+
+
+def _with_progress(candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+    next_note = time.monotonic() + _PROGRESS_SECONDS
+    for rows, candidate in enumerate(candidates, 1):
+        yield candidate
+        if time.monotonic() > next_note:
+            next_note += _PROGRESS_SECONDS
+            _log.info("Read %s rows so far.", f"{rows:,}")
+
+
+def _file_report(file: ProblemFile, counts: RowCounts) -> FileReport:
+    return FileReport(
+        source=file.source,
+        format=file.format,
+        question_column=file.layout.question[0],
+        answer_column=next(iter(file.layout.answer), None),
+        answer_in_solution=file.layout.answer_kind is AnswerKind.SOLUTIONS,
+        problem_set=file.problem_set,
+        added=counts.added,
+        present=counts.present,
+        rejected=dict(counts.rejected.most_common()),
+        examples=counts.examples,
+    )
