@@ -102,7 +102,7 @@ class ProblemFile:
         except Rejection as rejection:
             detail = encodable(rejection.detail)
             return Candidate(*origin, key, question, reason=rejection.reason.value, detail=detail)
-        original = question_text(notes.original)
+        original = question_text(notes.original) if notes.original else ""
         family = problem_id(original) if original else key
         flag = record.get("synthetic")
         synthetic = family != key or (notes.synthetic if flag is None else is_true(flag))
@@ -114,7 +114,7 @@ class ProblemFile:
             raise Rejection(Reason.NO_QUESTION, f"it has no text in `{self.layout.question[0]}`")
         if question.lower() in _TOTALS_ROW:
             raise Rejection(Reason.NO_QUESTION, "it is a row of totals")
-        if (lead_in := question_text(notes.lead_in)) not in question:
+        if notes.lead_in and (lead_in := question_text(notes.lead_in)) not in question:
             question = f"{lead_in} {question}"
         if len(question) > MAX_QUESTION_CHARS:
             detail = f"its question is longer than {MAX_QUESTION_CHARS:,} characters"

@@ -38,20 +38,23 @@ def annotate(row: Record) -> Annotations:
 
 def _numina_math(row: Record, notes: Annotations) -> None:
     """Version 1.5 ships the rows that failed its own review, and says so in two columns."""
-
-    def failed_review(key: str) -> str | None:
-        if is_blank(verdict := row.get(key)) or is_true(verdict):
-            return None
-        return f"its `{row.names[key]}` is {str(verdict)[:80]!r}"
-
-    notes.question_fault = notes.question_fault or failed_review("problemisvalid")
-    notes.gold_fault = notes.gold_fault or failed_review("solutionisvalid")
+    if "problemisvalid" in row.names:
+        notes.question_fault = _failed_review(row, "problemisvalid")
+    if "solutionisvalid" in row.names:
+        notes.gold_fault = _failed_review(row, "solutionisvalid")
     notes.is_proof |= row.get("questiontype") == "proof"
     notes.synthetic |= row.get("source") in ("synthetic_math", "synthetic_amc", "orca_math")
 
 
+def _failed_review(row: Record, key: str) -> str | None:
+    if is_blank(verdict := row.get(key)) or is_true(verdict):
+        return None
+    return f"its `{row.names[key]}` is {str(verdict)[:80]!r}"
+
+
 def _olympiad_bench(row: Record, notes: Annotations) -> None:
-    notes.needs_all_golds |= is_true(row.get("ismultipleanswer"))
+    if "ismultipleanswer" in row.names:
+        notes.needs_all_golds = is_true(row.get("ismultipleanswer"))
     if row.question_key == "question" and "finalanswer" in row.names:
         notes.lead_in = row.get("context")
 

@@ -25,7 +25,7 @@ from stepmine.problems.text import READ_ERRORS, open_bytes, open_text
 from stepmine.schemas.errors import UsageError
 
 _HEAD_CHARS = 1 << 18
-_DAMAGE: tuple[type[Exception], ...] = (*READ_ERRORS, pa.ArrowException)
+_DAMAGE = (*READ_ERRORS, pa.ArrowException)
 
 
 @dataclass(frozen=True)

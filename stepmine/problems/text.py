@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from lzma import LZMAError
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from isal.igzip_lib import IsalError
 from xopen import xopen
@@ -20,7 +20,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import ZstdError
 
-READ_ERRORS = (OSError, EOFError, UnicodeError, IsalError, LZMAError, ZstdError)
+READ_ERRORS: tuple[Any, ...] = (OSError, EOFError, UnicodeError, IsalError, LZMAError, ZstdError)
 """What reading a damaged file raises, whatever its compression."""
 
 
