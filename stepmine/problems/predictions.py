@@ -3,18 +3,19 @@
 import asyncio
 import json
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple, TextIO
 
 from stepmine.grading import open_grader
+from stepmine.problems.text import READ_ERRORS
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import resolve
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
 
+_UNREADABLE = (*READ_ERRORS, ImportError, ValueError)
 _CHUNK_BYTES = 1 << 16
 _MAX_LINE_BYTES = 16 << 20
 _EXAMPLE = 'Each line must be a JSON object such as {"gold": "1/2", "predicted": "0.5"}.'
@@ -92,7 +93,7 @@ def _lines(file: str) -> Iterator[list[bytes]]:
                 *lines, rest = (rest + chunk).split(b"\n") if b"\n" in chunk else [rest + chunk]
                 yield lines
             yield [rest]
-    except (OSError, EOFError, ImportError, ValueError, zlib.error) as error:
+    except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
         raise UsageError(
             f"Cannot read {file}: {cause}.\nGive a JSON Lines file, or - for standard input."

@@ -81,6 +81,17 @@ def test_a_missing_file_is_a_usage_error(tmp_path):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [("gz", gzip.compress(b"")[:10]), ("zst", b"\x28\xb5\x2f\xfd"), ("xz", b"\xfd7zXZ\0")],
+    ids=["gz", "zst", "xz"],
+)
+def test_a_damaged_archive_is_a_usage_error(tmp_path, suffix, start):
+    (path := tmp_path / f"rows.jsonl.{suffix}").write_bytes(start + b"\xff" * 20)
+    with pytest.raises(stepmine.UsageError, match="Cannot read"):
+        graded(path)
+
+
 def test_a_full_disk_is_an_expected_error(tmp_path):
     class FullDisk(io.StringIO):
         def write(self, text):
