@@ -10,15 +10,19 @@ import tempfile
 from pathlib import Path
 
 import stepmine
-from benchmarks.rig import import_simulated, print_table
-from benchmarks.simulation.server import serving
-from stepmine.grading import open_grader
+from benchmarks.tables import print_table
+from stepmine.formats.rstar import Rstar
 from stepmine.models import open_policy
-from stepmine.prompts.templates import TUNED
+from stepmine.pipelines.tools import Tools
+from stepmine.runs.kinds.generate import Generate
 from stepmine.sandbox import open_sandbox
 from stepmine.schemas.job import Job
-from stepmine.search.judge import gold_reward
-from stepmine.search.solve import Solver
+from stepmine.schemas.records import Problem
+from stepmine.search.generator import SOLVE, Generator
+from stepmine.store.workspace import Workspace
+from stepmine.tasks.math.task import Math
+from testbed.rig import import_simulated
+from testbed.simulation.server import serving
 
 
 class LockStep:
@@ -53,17 +57,13 @@ class LockStep:
 
 async def lock_step(job: Job, workspace: Path) -> None:
     problems = stepmine.sql("FROM problems ORDER BY problem_id", workspace=workspace).to_pylist()
-    async with (
-        open_policy(job.policy) as policy,
-        open_sandbox(job.sandbox) as sandbox,
-        open_grader() as grader,
-    ):
+    kind, task = Generate.plan(Workspace.open(workspace), job).kind, Math()
+    async with open_policy(job.policy) as policy, open_sandbox(job.sandbox) as sandbox, task.open():
 
         async def solve(batcher: LockStep, row: dict) -> None:
-            reward = gold_reward(grader, row["answers"])
-            await Solver(job, TUNED, batcher, sandbox).solve(
-                row["problem_id"], row["question"], reward
-            )
+            generators = {"policy": Generator(batcher, job.policy, {SOLVE: Rstar.tuned_prompt})}
+            problem = Problem(row["problem_id"], row["question"], tuple(row["answers"]))
+            await kind.search(problem, Tools(Rstar(), task, generators, sandbox))
             batcher.leave()
 
         for start in range(0, len(problems), job.run.shard_size):

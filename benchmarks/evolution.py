@@ -9,9 +9,9 @@ import time
 from dataclasses import astuple
 from pathlib import Path
 
-from benchmarks.rig import print_table
 from benchmarks.stories import comparisons
 from benchmarks.stories.setting import Setting
+from benchmarks.tables import print_table
 from stepmine.cli.terminal import percent
 
 Point = tuple[float, float, float]

@@ -1,4 +1,4 @@
-"""Time and peak memory of `stepmine export`, as on `benchmarks.synthetic_workspace`."""
+"""Time and peak memory of `stepmine export`, as on `testbed.synthetic_workspace`."""
 
 import argparse
 import json

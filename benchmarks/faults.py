@@ -5,66 +5,11 @@ Dask worker is killed, the endpoint restarts, and a tenth of all requests fail.
 """
 
 import argparse
-import random
-import subprocess
 import tempfile
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
-import stepmine
-from benchmarks.rig import all_rows, dask_cluster, import_simulated, start_generate
-from benchmarks.simulation.server import serving
-
-SEARCH = {"rollouts": 5, "candidates": 3}
-RUN = {"shard_size": 4, "concurrency": 8, "commit_seconds": 0.5}
-_PATIENCE_SECONDS = 120
-
-
-def undisturbed(folder: Path, problems: int) -> Path:
-    workspace = import_simulated(folder, problems)
-    with serving() as server:
-        stepmine.generate({"policy": server.policy, "search": SEARCH}, workspace=workspace)
-    return workspace
-
-
-def disturbed(folder: Path, problems: int, kills: int, seed: int = 0) -> tuple[Path, list[int]]:
-    """Returns the workspace, and how many problems were done after each kill."""
-    workspace, rng, progress = import_simulated(folder, problems), random.Random(seed), []
-    engine = {"slots": 8, "token_seconds": 0.002, "failure_rate": 0.1}
-    with dask_cluster() as cluster, ExitStack() as endpoint:
-        server = endpoint.enter_context(serving(**engine))
-        job = {"policy": server.policy, "search": SEARCH, "run": RUN}
-        for kill in range(kills):
-            before = server.stats()["requests"]
-            with start_generate(job, workspace, "--", *(cluster.flags * (kill % 2))) as driver:
-                if kill % 5 < 4:  # Every fifth is killed while it starts.
-                    _await_requests(server, before + 40, driver)
-                time.sleep(rng.uniform(0, 2))
-                driver.kill()
-            progress.append(sum(state.done for state in stepmine.status(workspace=workspace)))
-
-        before = server.stats()["requests"]
-        with start_generate(job, workspace, "--", *cluster.flags) as driver:
-            _await_requests(server, before + 60, driver)
-            cluster.workers()[0].kill()
-            endpoint.close()
-            endpoint.enter_context(serving(**engine, port=server.port))
-            output, _ = driver.communicate()
-        if driver.returncode:
-            raise RuntimeError(f"The last run did not finish the round:\n{output}")
-    return workspace, progress
-
-
-def _await_requests(server, count: int, driver: subprocess.Popen) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while server.stats()["requests"] < count:
-        if driver.poll() is not None or time.monotonic() > deadline:
-            driver.kill()
-            raise RuntimeError(
-                f"The driver was not at work to be disturbed:\n{driver.stdout.read()}"
-            )
-        time.sleep(0.05)
+from testbed.faults import disturbed, undisturbed
+from testbed.rig import all_rows
 
 
 def main() -> None:

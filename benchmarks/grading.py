@@ -24,7 +24,7 @@ import math_verify
 import psutil
 
 import stepmine
-from stepmine.grading import gold_fault, open_grader
+from stepmine.tasks.math import gold_fault, open_grader
 
 NUMBER = re.compile(r"-?(\d+|\d{1,3}(,\d{3})+)?(\.\d+)?(?<=\d)")
 FRACTION = re.compile(r"(-?)\\[dt]?frac\{(\d+)\}\{(\d+)\}")

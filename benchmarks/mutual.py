@@ -8,7 +8,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 import stepmine
-from benchmarks.rig import print_table
+from benchmarks.tables import print_table
 from stepmine.cli.terminal import percent
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct".format

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import stepmine
-from benchmarks.rig import print_table
+from benchmarks.tables import print_table
 
 _RESAMPLES = 10_000
 _PER_PROBLEM = """

@@ -1,4 +1,4 @@
-"""Time, peak memory and size of `stepmine report`, as on `benchmarks.synthetic_workspace`."""
+"""Time, peak memory and size of `stepmine report`, as on `testbed.synthetic_workspace`."""
 
 import argparse
 import os

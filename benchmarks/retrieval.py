@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import stepmine
-from benchmarks.rig import print_table
+from benchmarks.tables import print_table
 from stepmine.cli.terminal import auc, percent
 from stepmine.training.metrics import roc_auc, wilson
 

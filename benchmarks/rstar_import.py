@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import stepmine
-from benchmarks.simulation.policy import complete
-from benchmarks.simulation.world import make_problems, progress, split
-from stepmine.prompts import markers
-from stepmine.prompts.steps import OPENING
+from stepmine.formats import markers
+from stepmine.formats.rstar import Rstar
 from stepmine.schemas.records import SampleRequest
+from testbed.simulation.policy import complete
+from testbed.simulation.world import make_problems, progress, split
 
 _CRASHES = ("check(answer)", "print(1 / 0)", "print(\n")
 
@@ -28,7 +28,9 @@ def record(question: str, rollouts: int, candidates: int) -> dict[str, dict[str,
             if children[0] not in texts:
                 request = SampleRequest(question + solution, rng.getrandbits(60), 512, candidates)
                 for child, step in zip(children, complete(request), strict=True):
-                    texts[child] = ("\n" if solution else OPENING) + step.text + (step.stop or "")
+                    texts[child] = (
+                        ("\n" if solution else Rstar.opening) + step.text + (step.stop or "")
+                    )
                     if step.stop == markers.END_OF_CODE:
                         value = progress(puzzle, solution).value
                         texts[child] += f"\n{markers.OUTPUT}{value}{markers.END_OF_OUTPUT}"

@@ -10,13 +10,14 @@ from pathlib import Path
 import psutil
 
 import stepmine
-from benchmarks.rig import dask_cluster, import_simulated, print_table, start_generate
-from benchmarks.simulation.server import serving
+from benchmarks.tables import print_table
+from stepmine.labeling.rows import done_rows
 from stepmine.schemas.records import Problem
-from stepmine.search.rows import done_rows
 from stepmine.search.tree import Tree
 from stepmine.store.attempts import commit, to_tables
 from stepmine.store.workspace import Workspace
+from testbed.rig import dask_cluster, import_simulated, start_generate
+from testbed.simulation.server import serving
 
 SMALL_BUDGET = {"rollouts": 1, "candidates": 2, "answer": "output"}
 _SHARD = 256

@@ -5,17 +5,17 @@
 """
 
 import argparse
-import asyncio
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import stepmine
-from benchmarks.ablations import STAGES, mine
-from benchmarks.rig import import_simulated, print_table
-from benchmarks.simulation.server import serving
-from benchmarks.simulation.world import is_truthful, progress, split
+from benchmarks.ablations import STAGES
+from benchmarks.tables import print_table
+from testbed.rig import import_simulated
+from testbed.simulation.server import serving
+from testbed.simulation.world import is_truthful, progress, split
 
 SEARCH = {"rollouts": 16, "candidates": 8}
 TUNING_SEED = 1
@@ -144,10 +144,10 @@ def main() -> None:
 
         part = min(args.problems, args.ablation_problems)
         yields = {"paper": measure(workspaces["paper"], first=part)}
-        for index, (name, stage) in enumerate(STAGES.items()):
+        for index, (name, strategy) in enumerate(STAGES.items()):
             workspace = import_simulated(Path(scratch, f"stage-{index}"), part, args.seed)
-            spec = stepmine.load_job({"policy": server.policy, "search": SEARCH, "seed": args.seed})
-            asyncio.run(mine(workspace, spec, stage))
+            job = {"policy": server.policy, "search": SEARCH | {"strategy": strategy}}
+            stepmine.generate(job | {"seed": args.seed}, workspace=workspace)
             yields[name] = measure(workspace)
         yields["+ branch and confirm (adaptive)"] = measure(workspaces["adaptive"], first=part)
     print_table(HEADER, [each.row(name) for name, each in yields.items()])

@@ -14,11 +14,11 @@ from itertools import islice
 from pathlib import Path
 
 from stepmine import load_job
+from stepmine.formats.markers import END_OF_STEP, STOPS
+from stepmine.formats.rstar import Rstar
+from stepmine.formats.templates import packaged_templates, render
 from stepmine.models import check_policy, open_policy
 from stepmine.models.common import first_stop
-from stepmine.prompts.markers import END_OF_STEP, STOPS
-from stepmine.prompts.steps import OPENING
-from stepmine.prompts.templates import packaged_templates, render
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 
@@ -116,7 +116,7 @@ async def main() -> None:
     template = packaged_templates()["arithmetic"]
     with args.problems.open(encoding="utf-8") as lines:
         questions = [json.loads(line)["question"] for line in islice(lines, args.trees)]
-    prompts = [render(template, question, OPENING) for question in questions]
+    prompts = [render(template, question, Rstar.opening) for question in questions]
     specs = {"`torch`": PolicySpec(backend="torch", model=args.model, device="cpu")}
     if args.url:
         specs["vLLM"] = PolicySpec(backend="server", model=args.model, url=args.url)

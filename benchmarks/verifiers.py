@@ -10,8 +10,8 @@ from itertools import product
 from pathlib import Path
 
 import stepmine
-from benchmarks.rig import print_table
 from benchmarks.stories.setting import REWARD_TRAINING, Setting
+from benchmarks.tables import print_table
 from stepmine.cli.terminal import percent
 from stepmine.jobs.evaluate import Evaluation
 

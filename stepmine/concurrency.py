@@ -1,7 +1,7 @@
 """Run asynchronous code from plain functions, also in a notebook, where a loop already runs."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -23,3 +23,13 @@ def outside_event_loop(function: Callable[[], T]) -> T:
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(function).result()
     return function()
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure cancels the rest."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 import stepmine
-from benchmarks.simulation.server import serving
+from testbed.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.

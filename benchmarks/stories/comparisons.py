@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 
 import stepmine
-from benchmarks.rig import print_table
 from benchmarks.stories.setting import POLICY_TRAINING, REWARD_TRAINING, Setting
+from benchmarks.tables import print_table
 from stepmine.cli.terminal import percent
 from stepmine.training.metrics import wilson
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import stepmine
-from benchmarks.stories.model import warm_start
-from benchmarks.stories.world import Story, make_stories, write_problems
 from stepmine.jobs.evolve import Evolution
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.training.held_out import measure
 from stepmine.training.metrics import PairAccuracy
+from testbed.stories.model import warm_start
+from testbed.stories.world import Story, make_stories, write_problems
 
 HELD_OUT, TRAINING, TAUGHT = 500, 600, 30_000
 SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output"}

@@ -20,7 +20,7 @@ from stepmine.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from stepmine.jobs.estimate import Estimate
-    from stepmine.jobs.projection import Interval
+    from stepmine.runs.projection import Interval
 
 
 def command(

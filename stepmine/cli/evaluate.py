@@ -43,7 +43,7 @@ def command(
     given = [f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None]
     spec = stepmine.load_job(job, [*(overrides or ()), *given])
     if problems:
-        import_first(problems, workspace, spec.evaluate.role)
+        import_first(problems, workspace, spec.task.name, spec.evaluate.role)
     with progress_bar("Evaluating", "with a correct solution") as on_progress:
         evaluation = stepmine.evaluate(
             spec, workspace=workspace, beam_options=beam_options or (), on_progress=on_progress

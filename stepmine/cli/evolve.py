@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from stepmine.jobs.evolve import Evolution
-    from stepmine.jobs.generate import Progress
-    from stepmine.jobs.projection import Interval
+    from stepmine.runs.launch import Progress
+    from stepmine.runs.projection import Interval
 
 
 def command(

@@ -17,7 +17,8 @@ from stepmine.cli.options import (
 from stepmine.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from stepmine.jobs.generate import Progress, Summary
+    from stepmine.jobs.generate import Summary
+    from stepmine.runs.launch import Progress
     from stepmine.schemas.job import Job
 
 
@@ -53,15 +54,15 @@ def load_and_import(
 
     spec: Job = stepmine.load_job(job, overrides or ())
     if source := problems or spec.problems:
-        import_first(source, workspace)
+        import_first(source, workspace, spec.task.name)
     return spec.model_copy(update={"problems": None})
 
 
-def import_first(source: str, workspace: str, role: str = "train") -> None:
+def import_first(source: str, workspace: str, task: str, role: str = "train") -> None:
     """Import a run's problems. The report is shown unless every row was imported before."""
     import stepmine
 
-    report = stepmine.import_problems(source, workspace=workspace, role=role)
+    report = stepmine.import_problems(source, workspace=workspace, role=role, task=task)
     if any(file.present < file.rows for file in report.files):
         with terminal.results_as_logs():
             import_problems.show(report)
@@ -81,7 +82,7 @@ def show(summary: "Summary", workspace: str) -> None:
     }
     if call.cached_tokens:
         facts["Prefix cache"] = f"{call.cached_tokens / call.prompt_tokens:.1%} of prompt tokens"
-    terminal.show_round(summary.round, summary.run, facts)
+    terminal.show_round(summary.round, summary.kind, facts)
 
     where = workspace_flag(workspace)
     steps = [
@@ -89,7 +90,7 @@ def show(summary: "Summary", workspace: str) -> None:
         f'sql{where} "SELECT question, text, q_values FROM sft LIMIT 1"',
         f"export sft{where} --format trl --out sft-data",
     ]
-    if summary.run.startswith("consensus-"):
+    if summary.kind == "consensus":
         steps = [
             f'sql{where} "SELECT answer, confidence, agreed FROM consensus LIMIT 10"',
             f"export sft{where} --set label_sources=gold,consensus --format trl --out sft-data",

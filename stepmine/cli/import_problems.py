@@ -54,6 +54,9 @@ def command(
     update_golds: Annotated[
         bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
     ] = False,
+    task: Annotated[
+        str, typer.Option(metavar="NAME", help="What judges the golds: math, or file.py:Class.")
+    ] = "math",
     encoding: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Such as mac_roman or gb18030.", show_default="detected"),
@@ -73,6 +76,7 @@ def command(
         no_answers=no_answers,
         update_golds=update_golds,
         encoding=encoding,
+        task=task,
     )
     show(report)
     require_problems(report)

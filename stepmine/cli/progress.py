@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from stepmine.cli import terminal
 
 if TYPE_CHECKING:
-    from stepmine.jobs.generate import Progress
+    from stepmine.runs.launch import Progress
 
 _LOG_SECONDS = 30
 

@@ -72,4 +72,4 @@ def _show(state: "RoundStatus") -> None:
                 f"{tool} {part:.0%}" for tool, part in now.waits.items()
             )
             facts["Bottleneck"] = f"{now.bottleneck} ({_REMEDIES[now.bottleneck]})"
-    terminal.show_round(state.round, state.run, facts, f": {phase}")
+    terminal.show_round(state.round, state.kind, facts, f": {phase}")

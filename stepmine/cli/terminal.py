@@ -75,9 +75,9 @@ def show_facts(title: str, facts: Mapping[str, str]) -> None:
             out.print(plain(f"  {name:<{width}}  {value}"))
 
 
-def show_round(round: int, run: str, facts: Mapping[str, str], suffix: str = "") -> None:
+def show_round(round: int, kind: str, facts: Mapping[str, str], suffix: str = "") -> None:
     """Facts about training data. With no gold, nothing can be called solved."""
-    if run.startswith("consensus-"):
+    if kind == "consensus":
         facts = {"Labelled" if name == "Solved" else name: fact for name, fact in facts.items()}
         suffix = f", by consensus{suffix}"
     show_facts(f"Round {round}{suffix}", facts)

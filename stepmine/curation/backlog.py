@@ -48,10 +48,7 @@ class Scope:
     """These problems, whatever their role."""
 
 
-TRAINING = Scope()
-
-
-def count_problems(workspace: Workspace, spec: RunSpec, scope: Scope = TRAINING) -> int:
+def count_problems(workspace: Workspace, spec: RunSpec, scope: Scope) -> int:
     """How many problems a run covers."""
     with closing(Backlog(workspace, spec, (), scope)) as backlog:
         return backlog.problems
@@ -63,7 +60,7 @@ class Backlog:
         workspace: Workspace,
         spec: RunSpec,
         attempts: Sequence[Attempt],
-        scope: Scope = TRAINING,
+        scope: Scope,
     ) -> None:
         self._spec = spec
         self._scope = scope

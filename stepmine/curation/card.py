@@ -78,7 +78,7 @@ def card(manifest: Mapping[str, Any], summary: str, usage: str, schema: pa.Schem
 
 def _rests_on_consensus(recipe: Mapping[str, Any], lineage: Mapping[str, Any]) -> bool:
     is_asked = "consensus" in str(recipe["values"].get("label_sources"))
-    return is_asked and any(run["run"].startswith("consensus-") for run in lineage["runs"])
+    return is_asked and any(run["kind"] == "consensus" for run in lineage["runs"])
 
 
 def _features(fields: Iterable[pa.Field]) -> list[dict[str, Any]]:

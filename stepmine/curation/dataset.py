@@ -15,7 +15,9 @@ from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.json_values import with_plain_types
 from stepmine.curation.sinks import Sink, open_sink
 from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
-from stepmine.curation.views import Connection, batches
+from stepmine.curation.views import Connection, batches, quote
+from stepmine.formats import FORMATS as SOLUTION_FORMATS
+from stepmine.formats import RSTAR, Format
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.problem_tables import TRAINABLE
 
@@ -28,10 +30,15 @@ _BATCH_ROWS = 8192
 _ORDER = (
     "rank", "round", "run", "tree", "kind", "leaf_id", "node_id", "chosen_id", "rejected_id",
 )  # fmt: skip
-_IN_WORDS = """list_contains(
-    (SELECT list(run || ' ' || round) FROM internal.runs WHERE style = 'prose'),
-    r.run || ' ' || r.round) IS true"""
-_RETRIEVED = "FROM retrievals WHERE len(passages) > 0 AND NOT starts_with(run, 'drafts-')"
+_RETRIEVED = """
+FROM retrievals ANTI JOIN (FROM internal.runs WHERE kind = 'drafts') USING (round, run)
+WHERE len(passages) > 0
+"""
+_RUN_FORMAT = "(SELECT format FROM internal.runs f WHERE (f.round, f.run) = (r.round, r.run))"
+_ROUND_FORMATS = """
+SELECT DISTINCT format FROM internal.runs SEMI JOIN outcomes USING (round, run)
+WHERE run = 'round-' || round
+"""
 _SOURCES = """
 SELECT problem_set, source, count(*) AS problems FROM problems SEMI JOIN exported USING (problem_id)
 GROUP BY ALL ORDER BY ALL
@@ -50,6 +57,8 @@ class Written:
     runs: set[str] = field(default_factory=set)
     sources: list[dict[str, Any]] = field(default_factory=list)
     """How many of the problems came from each problem set and file."""
+    formats: dict[str, Format] = field(default_factory=dict)
+    """The solution formats of the examples, by name."""
     untrainable: int = 0
     """Rows that the recipe kept, but that no trainer may be given."""
 
@@ -119,7 +128,7 @@ def write_splits(
                 if split not in sinks:
                     written.files[split] = f"{split}.{extension}"
                     sinks[split] = stack.enter_context(open_sink(folder / written.files[split]))
-                part = _convert(part, layout, written.rows[split]) if layout else part
+                part = _convert(part, layout, written, split) if layout else part
                 sinks[split](part)
                 written.json_schema = None if extension == "parquet" else part.schema
                 written.rows[split] += len(part)
@@ -140,8 +149,7 @@ def _ordered(
         extra = ", r.question" if "question" in returned else ", p.question"
         if (format, shape) == ("rstar", Shape.PAIRS):
             extra += _side_counts(returned)
-        if shape is not Shape.PROMPTS and {"round", "run"} <= {*returned}:
-            extra += f", {_IN_WORDS} AS in_words"
+        extra += f", {_format_column(connection, returned, shape)} AS format"
     passages = _passages(connection, query, returned, shape)
     if passages and (format in TRAINERS or "passages" not in returned):
         extra += ", coalesce(_passages, []) AS passages"
@@ -161,6 +169,19 @@ def _ordered(
         ) p USING (problem_id)
         ORDER BY {", ".join(keys)}
     """
+
+
+def _format_column(connection: Connection, returned: Sequence[str], shape: Shape) -> str:
+    """An example is in its run's format. A bare prompt, or one with no run, is in the rounds'."""
+    if shape is not Shape.PROMPTS and {"round", "run"} <= {*returned}:
+        return f"coalesce({_RUN_FORMAT}, {quote(RSTAR)})"
+    names = [name for (name,) in connection.sql(_ROUND_FORMATS).fetchall()] or [RSTAR]
+    if len(names) > 1:
+        raise UsageError(
+            f"The rounds are in several formats ({', '.join(sorted(names))}). Export one round "
+            "with --round, or have the recipe return `round` and `run`."
+        )
+    return quote(names[0])
 
 
 def _passages(
@@ -195,16 +216,19 @@ def _side_counts(returned: Sequence[str]) -> str:
     )
 
 
-def _convert(rows: pa.Table, layout: ExampleLayout, start: int) -> pa.Table:
+def _convert(rows: pa.Table, layout: ExampleLayout, written: Written, split: str) -> pa.Table:
     for name in rows.column_names:
         if rows[name].null_count:
             raise UsageError(
                 f"The recipe returned a null `{name}`, which cannot be trained on. "
                 "Give such rows a `drop_reason`."
             )
+    for name in set(rows["format"].to_pylist()) - written.formats.keys():
+        written.formats[name] = SOLUTION_FORMATS.find(name).create()
+    numbered = enumerate(rows.to_pylist(), written.rows[split])
     try:
         return layout.convert(
-            rows.append_column("index", pa.array(range(start, start + len(rows)))).to_pylist()
+            [row | {"index": i, "format": written.formats[row["format"]]} for i, row in numbered]
         )
     except (AttributeError, IndexError, TypeError, pa.ArrowInvalid) as error:
         kinds = ", ".join(f"{each.name} {each.type}" for each in rows.schema)

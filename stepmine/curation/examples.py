@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import Any
 
-from stepmine.prompts.steps import OPENING
-from stepmine.prompts.templates import QUESTION, TUNED, TUNED_PROSE, render
+from stepmine.formats.templates import QUESTION, render
 
 Row = Mapping[str, Any]
+"""A recipe's row, with its run's `Format` under the key `format`."""
 
 
 class Shape(StrEnum):
@@ -38,14 +38,13 @@ def continuations(row: Row, prefix: str, *texts: str) -> list[str]:
     """The prompt that the tuned policy is given after `prefix`, then what is left of each text.
 
     The search writes a solution's opening for the model, so it belongs to the prompt. The seam then
-    falls after a newline; at `code.<code>`, tokenizers would merge `.<` across it.
+    falls after a newline; before the opening, tokenizers could merge characters across it.
     """
-    passages = row.get("passages", ())
-    if row.get("in_words"):
-        return [render(TUNED_PROSE, row["question"], prefix, passages), *texts]
-    if not prefix and all(text.startswith(OPENING) for text in texts):
-        prefix, texts = OPENING, tuple(text.removeprefix(OPENING) for text in texts)
-    return [render(TUNED, row["question"], prefix, passages), *texts]
+    opening = row["format"].opening
+    if not prefix and all(text.startswith(opening) for text in texts):
+        prefix, texts = opening, tuple(text.removeprefix(opening) for text in texts)
+    template, passages = row["format"].tuned_prompt, row.get("passages", ())
+    return [render(template, row["question"], prefix, passages), *texts]
 
 
 def question(row: Row) -> str:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from stepmine.curation.views import quote
+from stepmine.labeling.flags import FLAGS
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.job import Aggregation
-from stepmine.search.flags import FLAGS
+from stepmine.schemas.records import Aggregation
 
 Value = bool | int | float | str | list[str] | None
 

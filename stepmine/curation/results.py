@@ -1,16 +1,17 @@
-"""The views that sum up runs which chose their own answers."""
+"""The views that sum up runs."""
 
 from importlib.resources import files
 from typing import Any
 
 import pyarrow as pa
 
-from stepmine.curation.parameters import literal
+from stepmine.curation.parameters import Value, literal
 from stepmine.curation.views import Connection
 from stepmine.schemas.columns import column, table
 from stepmine.schemas.problem_tables import PROBLEMS
 from stepmine.schemas.result_tables import CHOICES, CURVES, ROUND
 from stepmine.store.manifests import read_manifests
+from stepmine.store.run_states import live_runs, planned_sizes
 from stepmine.store.workspace import Workspace
 
 _RUN = (ROUND, CURVES.field("run"))
@@ -26,8 +27,31 @@ _FIGURES = (
     column("generated_tokens", pa.float64(), "The mean for one problem and seed."),
 )
 _MODELS = ("policy", "reward", "discriminator")
+_RUN_COLUMNS = """
+round INTEGER, run VARCHAR, planned BIGINT, is_live BOOLEAN, kind VARCHAR, format VARCHAR,
+task VARCHAR, policy VARCHAR, reward VARCHAR, discriminator VARCHAR, retrieval VARCHAR,
+method VARCHAR, selector VARCHAR, n INTEGER
+"""
 
 RESULT_VIEWS = {
+    "runs": table(
+        "One row per run.",
+        *_RUN,
+        column(
+            "kind",
+            pa.string(),
+            "`generate`, `consensus`, `evaluate`, `rescore`, `drafts` or `import`.",
+        ),
+        column("model", pa.string(), "The job's `policy.model`."),
+        column("format", pa.string(), "The format of its steps."),
+        column("task", pa.string(), "The job's `task.name`."),
+        column("state", pa.string(), "`running`, `finished`, `unfinished`, or `unknown`."),
+        column(
+            "problems", pa.int64(), "How many its latest call covered, or else have an outcome."
+        ),
+        column("done", pa.int64(), "How many of them are done."),
+        column("failed", pa.int64(), "How many failed. They do not keep it from being `finished`."),
+    ),
     "accuracy": table("One row per run, selector and budget.", *_RUN, *_FIGURES),
     "accuracy_by_set": table(
         "One row per run, problem set, selector and budget.",
@@ -54,21 +78,29 @@ RESULT_VIEWS = {
 
 
 def create_result_views(connection: Connection, workspace: Workspace) -> None:
-    texts = ", ".join(
-        f"{name} VARCHAR" for name in ("run", "method", "selector", *_MODELS, "style", "retrieval")
-    )
-    connection.execute(f"CREATE TABLE internal.runs (round INTEGER, n INTEGER, {texts})")
-    # As literals, because bound values would load pandas.
     manifests = {(each["round"], each["run"]): each for each in read_manifests(workspace)}
-    if rows := [_row(each, manifests) for each in manifests.values() if each.get("selection")]:
-        connection.execute(f"INSERT INTO internal.runs VALUES {', '.join(rows)}")
-    connection.execute((files(__package__) / "accuracy.sql").read_text("utf-8"))
+    sizes, live = planned_sizes(workspace), live_runs(workspace)
+    connection.execute(f"CREATE TABLE internal.runs ({_RUN_COLUMNS})")
+    # As literals, because bound values would load pandas.
+    rows = [
+        ", ".join(map(literal, [*key, sizes.get(key), key in live, *_settings(each, manifests)]))
+        for key, each in manifests.items()
+    ]
+    if rows:
+        connection.execute(f"INSERT INTO internal.runs VALUES ({'), ('.join(rows)})")
+    connection.execute((files(__package__) / "results.sql").read_text("utf-8"))
 
 
-def _row(manifest: dict[str, Any], manifests: dict[tuple[int, str], dict[str, Any]]) -> str:
-    chosen, job = manifest["selection"], manifest["job"]
-    values = [manifest["round"], chosen["n"], manifest["run"], chosen["method"], chosen["selector"]]
-    values += [(job.get(name) or {}).get("model") for name in _MODELS] + [job["evaluate"]["style"]]
-    sampler = manifests.get((manifest["round"], job["evaluate"].get("samples_from")), manifest)
-    values.append(sampler["job"].get("retrieval", {}).get("mode", "never"))
-    return f"({', '.join(map(literal, values))})"
+def _settings(
+    manifest: dict[str, Any], manifests: dict[tuple[int, str], dict[str, Any]]
+) -> list[Value]:
+    job, chosen = manifest["job"], manifest.get("selection") or {}
+    sampler = manifests.get(
+        (manifest["round"], job.get("evaluate", {}).get("samples_from")), manifest
+    )
+    return [
+        *(manifest["kind"], job["policy"]["format"], job["task"]["name"]),
+        *((job.get(name) or {}).get("model") for name in _MODELS),
+        sampler["job"].get("retrieval", {}).get("mode", "never"),
+        *(chosen.get(key) for key in ("method", "selector", "n")),
+    ]

@@ -5,26 +5,27 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
-from stepmine.curation.backlog import Backlog
-from stepmine.grading import open_grader
-from stepmine.jobs.generate import round_aim
+from stepmine.concurrency import wait_for
+from stepmine.curation.backlog import Backlog, Scope
+from stepmine.evaluation.methods import METHODS
+from stepmine.formats import FORMATS, LINES
 from stepmine.jobs.job_file import JobSource, Overrides, load_job
-from stepmine.jobs.orders import focused, with_prompts
-from stepmine.jobs.own_models import S, locate, needs_folder
-from stepmine.jobs.preflight import wait_for
-from stepmine.jobs.retrieval import check_retrieval, fitting_prober
-from stepmine.jobs.trial import TRIES, first_step
 from stepmine.models import check_policy, check_reward
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.tools import GeneratorSetup
 from stepmine.problems.sources import find_sources
+from stepmine.runs.models import S, locate, needs_folder, prompts
+from stepmine.runs.preflight import TRIES, first_step, in_chat_template
+from stepmine.runs.retrieval import fitting_prober
 from stepmine.sandbox import open_sandbox, self_tests
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
-from stepmine.schemas.job import EvaluateSpec, Job, SandboxSpec
+from stepmine.schemas.job import Job, SandboxSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location, resolve
 from stepmine.schemas.model_specs import PolicySpec, RewardSpec, public_url
-from stepmine.schemas.purposes import Purpose
 from stepmine.schemas.records import Verdict
+from stepmine.search.strategies import MUTUAL, STRATEGIES
 from stepmine.store.workspace import MARKER, Workspace, unique_name
+from stepmine.tasks import TASKS
+from stepmine.tasks.math import open_grader
 
 _TIMEOUT_SECONDS = 1.0
 """In place of the job's limit, which the self-test of the time limit would have to sit out."""
@@ -70,6 +71,9 @@ def doctor(
     wait_for(_check_sandbox(spec.sandbox, record))
     with record.failures("grader"):
         record.passed("grader", wait_for(_check_grader()))
+    if spec.task.name not in TASKS.built_in or ":" in spec.search.strategy:
+        with record.failures("classes"):
+            record.passed("classes", _check_classes(spec))
     if job is not None:
         with record.failures("policy"):
             record.passed("policy", _check_policy(spec, spec.policy, workspace))
@@ -132,23 +136,33 @@ async def _check_grader() -> str:
 def _check_policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
     spec = _located(spec, job.round, workspace)
     found = wait_for(check_policy(spec))
-    is_prose = spec.section != "policy" or "mutual" in (job.search.strategy, job.evaluate.method)
-    style = "prose" if is_prose else job.evaluate.style
-    job = job.model_copy(update={"policy": spec, "evaluate": EvaluateSpec(style=style)})
-    order = with_prompts(WorkOrder("", "", "", job, ""))
+    in_words = spec.section != "policy" or _writes_in_words(job)
+    format = FORMATS.find(LINES if in_words else spec.format).create()
+    setup = wait_for(in_chat_template(GeneratorSetup(spec, prompts(job, spec, format, in_words))))
     revision = f" at {found.revision[:12]}" if found.revision else ""
     lines = [f"the {spec.backend} back end finds {found.model}{revision}"]
     for url in spec.url if spec.backend == "server" else ():
-        step = wait_for(first_step(order, spec, url, _questions(job, workspace)))
+        step = wait_for(first_step(setup, format, url, _questions(job, workspace)))
         lines.append(f"{public_url(url)} writes a step: {step.text[:120]!r}")
     return "\n".join(lines)
+
+
+def _writes_in_words(job: Job) -> bool:
+    in_words = METHODS[job.evaluate.method].in_words or job.evaluate.style == "prose"
+    return in_words or job.search.strategy == MUTUAL
+
+
+def _check_classes(job: Job) -> str:
+    found = [TASKS.find(job.task.name).name]
+    found += [] if job.search.strategy == MUTUAL else [STRATEGIES.find(job.search.strategy).name]
+    return f"{' and '.join(found)} can be loaded"
 
 
 def _questions(job: Job, workspace: Location) -> list[str]:
     """Some of the workspace's problems, or else one of our own."""
     with (
         suppress(StepmineError),
-        closing(Backlog(Workspace.open(workspace), job.run, ())) as backlog,
+        closing(Backlog(Workspace.open(workspace), job.run, (), Scope())) as backlog,
     ):
         return backlog.questions(TRIES) or [_QUESTION]
     return [_QUESTION]
@@ -162,11 +176,10 @@ def _check_reward(spec: RewardSpec) -> str:
 
 def _check_retrieval(job: Job, workspace: Location) -> str:
     """It builds no index."""
-    check_retrieval(job, Purpose.EVALUATION)
     spec = job.retrieval
     if spec.mode == "probe":
-        purpose = round_aim(job)[0] if job.evaluate == EvaluateSpec() else Purpose.EVALUATION
-        fitting_prober(Workspace.open(workspace), focused(job, purpose))
+        format = FORMATS.find(LINES if _writes_in_words(job) else job.policy.format)
+        fitting_prober(Workspace.open(workspace), job, format)
     files = len(find_sources(spec.corpus, texts=True))
     return f"files in the corpus: {files}" + "; the prober fits" * (spec.mode == "probe")
 

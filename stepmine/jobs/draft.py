@@ -1,18 +1,15 @@
 """A prober's training data: each problem's greedy answer without passages, and with them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepmine.jobs.generate import Progress, prepare, progress_of, reporting
+from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
-from stepmine.jobs.orders import focused
 from stepmine.jobs.query import connect
-from stepmine.jobs.runs import advance, run_attempts
-from stepmine.jobs.settings import default_name
+from stepmine.runs.kinds.drafts import Drafts
+from stepmine.runs.launch import OnProgress, Progress, launch
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.schemas.purposes import Purpose
-from stepmine.store.tally import tally
 
 _CORRECT = """
 SELECT count(*) FILTER (tree = 0), count(*) FILTER (tree = 1) FROM trajectories
@@ -40,7 +37,7 @@ def draft(
     problems: Location | None = None,
     overrides: Overrides = (),
     beam_options: Sequence[str] = (),
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Drafted:
     """Draft each training problem twice, grade both, and store their hidden states.
 
@@ -48,19 +45,17 @@ def draft(
     """
     started = time.monotonic()
     spec, store = prepare(job, workspace, problems, overrides)
-    run = default_name(store, focused(spec, Purpose.DRAFTS), Purpose.DRAFTS, "drafts-")
-    result = advance(store, spec, run, beam_options, reporting(on_progress), purpose=Purpose.DRAFTS)
-    result.raise_if_stopped()
-    counts = tally(store, run_attempts(store, spec.round, run))
+    plan = Drafts.plan(store, spec)
+    run, result = plan.kind.run, launch(store, plan, beam_options, on_progress)
     with connect(workspace=workspace) as connection:
         (correct,) = connection.execute(_CORRECT, {"round": spec.round, "run": run}).fetchall()
     return Drafted(
         round=spec.round,
         run=run,
-        done=counts.done,
-        failed=counts.failed,
+        done=result.totals.done,
+        failed=result.totals.failed,
         correct_without=correct[0],
         correct_with=correct[1],
         seconds=time.monotonic() - started,
-        this_call=progress_of(result.pending, result.beats),
+        this_call=result.this_call,
     )

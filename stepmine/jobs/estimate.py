@@ -1,23 +1,22 @@
 """Pricing a round by a pilot on a random sample of its problems."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from stepmine.curation.backlog import count_problems
 from stepmine.curation.views import Connection
-from stepmine.jobs.generate import Progress, prepare, progress_of, round_aim
+from stepmine.jobs.generate import prepare, round_kind
 from stepmine.jobs.job_file import JobSource, Overrides
-from stepmine.jobs.projection import Interval, project_count, project_sum
 from stepmine.jobs.query import connect
-from stepmine.jobs.runs import advance, run_attempts
+from stepmine.runs.launch import OnProgress, launch
+from stepmine.runs.projection import Interval, project_count, project_sum
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_rows
-from stepmine.store.launches import Beat, total
-from stepmine.store.tally import tally
+from stepmine.store.launches import Heartbeat, total
 from stepmine.store.workspace import Workspace, parquet_bytes, unique_name
 
 _SHARE, _FEWEST, _MOST = 0.02, 64, 4096
@@ -73,7 +72,7 @@ def estimate(
     beam_options: Sequence[str] = (),
     sample: int | None = None,
     gpus: float | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Estimate:
     """Run the job on `sample` problems, and project the round on the same hardware.
 
@@ -83,21 +82,16 @@ def estimate(
     if (sample is not None and sample < 2) or (gpus is not None and gpus <= 0):
         raise UsageError("A pilot needs a sample of at least 2 problems, and gpus above 0.")
     spec, store = prepare(job, workspace, problems, overrides)
-    purpose, scope = round_aim(spec)
-    population = count_problems(store, spec.run, scope)
+    kind = round_kind(spec)
+    population = count_problems(store, spec.run, kind.scope)
     size = min(population, sample or max(_FEWEST, min(_MOST, round(_SHARE * population))))
-    run, readings = f"pilot-{unique_name()}", list[Sequence[Beat]]()
+    run, readings = f"pilot-{unique_name()}", list[Sequence[Heartbeat]]()
 
-    def watch(pending: int, beats: Sequence[Beat]) -> None:
+    def watch(beats: Sequence[Heartbeat]) -> None:
         readings.append([beat for beat in beats if beat.counts])
-        if on_progress:
-            on_progress(progress_of(pending, beats))
 
-    pilot = _pilot(spec, size)
-    if stopped := advance(
-        store, pilot, run, beam_options, watch, purpose=purpose, scope=scope
-    ).stopped:
-        raise StepmineError(stopped)
+    plan = kind.plan(store, _pilot(spec, size), run)
+    result = launch(store, plan, beam_options, on_progress, on_heartbeats=watch)
     with connect(workspace=workspace) as connection:
         rows = _per_problem(connection, run, size, population)
 
@@ -110,8 +104,7 @@ def estimate(
     seconds = Interval(tokens.value / best, tokens.low / best, tokens.high / overall)
     gpus = gpus or max(1, len(spec.policy.url))
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
-    attempts = run_attempts(store, spec.round, run)
-    (per_commit, in_rows), counts = _sizes(store, attempts), tally(store, attempts)
+    (per_commit, in_rows), counts = _sizes(store, result.attempts), result.totals
     workers = len(readings[-1])
     # A cluster's worker takes two shards at once. If that used them all, others may have had none.
     had_enough = not beam_options or math.ceil(size / spec.run.shard_size) > 2 * workers
@@ -159,7 +152,7 @@ def _per_problem(
 
 
 def _token_rates(
-    readings: Sequence[Sequence[Beat]], concurrency: int
+    readings: Sequence[Sequence[Heartbeat]], concurrency: int
 ) -> tuple[float, float | None]:
     """Tokens a second over the whole pilot, and over the time in which its workers were full.
 

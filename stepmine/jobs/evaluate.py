@@ -2,28 +2,23 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepmine.curation.backlog import Scope
 from stepmine.curation.catalog import open_catalog, query_errors
 from stepmine.curation.recipe import load_recipe
 from stepmine.curation.selection import select
-from stepmine.jobs.generate import Progress, progress_of, reporting
 from stepmine.jobs.import_problems import import_problems
 from stepmine.jobs.job_file import JobSource, Overrides, load_job
-from stepmine.jobs.manifest import stored_selection
-from stepmine.jobs.orders import focused
-from stepmine.jobs.projection import Interval
-from stepmine.jobs.runs import Advance, Watch, advance, run_attempts
-from stepmine.jobs.settings import default_name
+from stepmine.runs.kinds.evaluate import Evaluate
+from stepmine.runs.kinds.rescore import Rescore
+from stepmine.runs.launch import OnProgress, Progress, launch
+from stepmine.runs.plan import RunPlan
+from stepmine.runs.projection import Interval
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.schemas.purposes import Purpose
-from stepmine.store.manifests import read_manifests
-from stepmine.store.stored_trees import StoredRun
-from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -78,7 +73,7 @@ def evaluate(
     problems: Location | None = None,
     overrides: Overrides = (),
     beam_options: Sequence[str] = (),
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Evaluation:
     """Answer the evaluation problems by the job's `evaluate.method`, and measure the accuracy.
 
@@ -87,28 +82,28 @@ def evaluate(
     """
     spec = load_job(job, overrides)
     if problems:
-        import_problems(problems, workspace=workspace, role=spec.evaluate.role)
+        import_problems(problems, workspace=workspace, role=spec.evaluate.role, task=spec.task.name)
     store = Workspace.open(workspace)
-    return run_evaluation(store, spec, beam_options, reporting(on_progress))
+    return run_evaluation(store, spec, beam_options, on_progress)
 
 
 def run_evaluation(
     store: Workspace,
     spec: Job,
     beam_options: Sequence[str],
-    watch: Watch,
+    on_progress: OnProgress | None,
     *,
     isolated: bool = False,
 ) -> Evaluation:
     started = time.monotonic()
-    run, result = _advance(store, spec, beam_options, watch, isolated=isolated)
-    result.raise_if_stopped()
-    counts = tally(store, run_attempts(store, spec.round, run))
+    plan = _plan(store, spec)
+    result = launch(store, plan, beam_options, on_progress, isolated=isolated)
+    run, counts = plan.kind.run, result.totals
     with open_catalog(store, spec.round) as connection, query_errors():
         rows = connection.execute(_FIGURES, {"run": run}).fetchall()
         ((retrievals,),) = connection.execute(_RETRIEVALS, {"run": run}).fetchall()
     figures = [Figure(a, b, c, d, Interval(*rest[:3]), *rest[3:]) for a, b, c, d, *rest in rows]
-    own = stored_selection(store, spec.round, run)
+    own = plan.selection
     wanted = own and (None, own.selector, own.n)
     return Evaluation(
         round=spec.round,
@@ -119,62 +114,27 @@ def run_evaluation(
         figures=tuple(figures),
         retrievals=retrievals,
         seconds=time.monotonic() - started,
-        this_call=progress_of(result.pending, result.beats),
+        this_call=result.this_call,
         steps=counts.steps,
         dropped_steps=counts.dropped_steps,
         drop_cause=counts.drop_cause,
     )
 
 
-def _advance(
-    store: Workspace, job: Job, beam_options: Sequence[str], watch: Watch, *, isolated: bool = False
-) -> tuple[str, Advance]:
-    """Take an evaluation as far as it will go. Returns its run's name too."""
-    scope = Scope(job.evaluate.role)
-    if job.evaluate.samples_from:
-        job = _as_sampled(store, job, _run_name(job.evaluate.samples_from))
-        scope = Scope(named=list(StoredRun(store, job.round, str(job.evaluate.samples_from)).homes))
-    elif job.evaluate.recipe:
-        scope = Scope(named=_chosen_by(store, job.evaluate.recipe))
-        if job.evaluate.method == "mutual" and job.discriminator is None:
-            log.warning("With no discriminator.model, `audited_golds` will not read this run.")
-    job = focused(job, Purpose.EVALUATION)
-    prefix = _run_name(f"{job.evaluate.method}-")
-    name = job.evaluate.name
-    run = _run_name(name) if name else default_name(store, job, Purpose.EVALUATION, prefix)
-    return run, advance(
-        store,
-        job,
-        run,
-        beam_options,
-        watch,
-        purpose=Purpose.EVALUATION,
-        scope=scope,
-        isolated=isolated,
-    )
+def _plan(store: Workspace, job: Job) -> RunPlan:
+    spec = job.evaluate
+    run = _run_name(spec.name) if spec.name else None
+    if spec.samples_from:
+        return Rescore.plan(store, job, run, _run_name(spec.samples_from))
+    scope = Scope(named=_chosen_by(store, spec.recipe)) if spec.recipe else Scope(spec.role)
+    plan = Evaluate.plan(store, job, run, scope)
+    if spec.recipe and plan.selection and plan.selection.selector == "generator":
+        log.warning("With no discriminator.model, `audited_golds` will not read this run.")
+    return plan
 
 
 def _run_name(name: str) -> str:
     return _PREFIX + name.removeprefix(_PREFIX)
-
-
-def _as_sampled(store: Workspace, job: Job, source: str) -> Job:
-    """The job with the settings under which another run drew its samples."""
-    pools = {
-        each["run"]: each["job"]
-        for each in read_manifests(store)
-        if each["round"] == job.round and "samples" in each["job"].get("evaluate", {})
-    }
-    if source not in pools:
-        raise UsageError(
-            f"evaluate.samples_from names {source}, but round {job.round} has no such run of "
-            f"independent samples. It has: {', '.join(pools) or 'none'}."
-        )
-    drawn = pools[source]
-    settings = {key: drawn[key] for key in ("seed", "policy", "search")} | {
-        f"evaluate.{key}": drawn["evaluate"][key] for key in ("samples", "seeds", "style", "role")
-    }
-    return load_job(job, settings | {"evaluate.samples_from": source, "retrieval": {}})
 
 
 def _chosen_by(store: Workspace, name: str) -> list[str]:

@@ -17,7 +17,7 @@ from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
 from stepmine.curation.trainers import TRAINERS, check_format, companions
 from stepmine.curation.views import Connection
-from stepmine.prompts.templates import TUNED
+from stepmine.formats.rstar import Rstar
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.manifests import read_manifests, round_run
@@ -94,11 +94,13 @@ def export(
             _refuse_empty(bound, counts, written)
             for name, text in companions(format, shape, written.files).items():
                 (folder / name).write_text(text, "utf-8")
+            formats = [each for _, each in sorted(written.formats.items())] or [Rstar()]
             manifest = {
                 "stepmine_version": __version__,
                 "format": format,
                 "shape": shape,
-                "prompt": TUNED,
+                "prompt": formats[-1].tuned_prompt,
+                "markers": list(dict.fromkeys(m for each in formats for m in each.markers)),
                 "recipe": {
                     "name": bound.name,
                     "round": round,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from stepmine.concurrency import outside_event_loop
-from stepmine.problems.predictions import grade_predictions
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.tasks.math.predictions import grade_predictions
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from stepmine.problems.importer import ImportReport, held_out_questions, import_
 from stepmine.problems.sources import Locations, find_sources
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.tasks import MATH, TASKS
 
 
 def import_problems(
@@ -18,6 +19,7 @@ def import_problems(
     no_answers: bool = False,
     update_golds: bool = False,
     encoding: str | None = None,
+    task: str = MATH,
 ) -> ImportReport:
     """Add problems to a workspace, which is started if there is none. All of it happens, or none.
 
@@ -34,6 +36,7 @@ def import_problems(
         no_answers: Take the questions alone, with no golds.
         update_golds: Give problems that are already in the workspace the golds of these files.
         encoding: The text encoding of `files`, such as `mac_roman`. By default it is detected.
+        task: What judges the golds: `math`, or a class of your own as in a job's `task.name`.
     """
     if role not in ("train", "eval"):
         raise UsageError(f"--role must be train or eval, not {role!r}.")
@@ -47,5 +50,7 @@ def import_problems(
     if not (sources := find_sources(files)):
         raise UsageError("No problem file was named. Give a path, a glob, a folder or a URI.")
     held_out = [q for s in find_sources([decontaminate]) for q in held_out_questions(s, question)]
-    options = ReadOptions(question, answer, not no_answers, name, encoding)
+    options = ReadOptions(
+        None if no_answers else TASKS.find(task).create(), question, answer, name, encoding
+    )
     return import_files(sources, options, workspace, held_out, role, update_golds)

@@ -1,44 +1,29 @@
 """Import trees that microsoft/rStar's code made, as a round like any other."""
 
-import asyncio
-import logging
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepmine.concurrency import wait_for
-from stepmine.grading import open_grader
-from stepmine.jobs import manifest
 from stepmine.jobs.job_file import load_job
 from stepmine.problems.candidate_buffer import CandidateBuffer
 from stepmine.problems.merge import commit_candidates
 from stepmine.problems.sources import Locations, find_sources
-from stepmine.rstar.files import TreeFile
-from stepmine.rstar.recorded import Recorded
-from stepmine.rstar.replay import replay
-from stepmine.rstar.selection import TreeSelection
-from stepmine.sandbox import open_sandbox
+from stepmine.runs.rstar.files import TreeFile
+from stepmine.runs.rstar.importer import claim_round, store_trees
+from stepmine.runs.rstar.selection import TreeSelection
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.schemas.records import Problem
-from stepmine.search.judge import gold_reward
-from stepmine.search.rows import done_rows
-from stepmine.store.attempts import Tables, commit, concatenate, to_tables
-from stepmine.store.integrity import sound_attempts
-from stepmine.store.launches import Launch
-from stepmine.store.manifests import manifest_path, read_manifest, round_run
+from stepmine.store.manifests import round_run
+from stepmine.store.run_states import note_size
 from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace
-
-_log = logging.getLogger(__name__)
+from stepmine.tasks.math.task import Math
 
 _ORIGIN = "trees imported from rStar"
 """Stands in the manifest for the policy, which the files do not name."""
-_COMMIT_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -102,79 +87,12 @@ def import_rstar(
         read = (candidate for file in opened for candidate in file.candidates(name))
         candidates = CandidateBuffer(scratch / "candidates", read)
         store = Workspace.open(workspace, create=True)
-        done = _claim_round(store, job)
-        commit_candidates(store, candidates, {source.name for source in sources})
+        done = claim_round(store, job)
+        commit_candidates(store, candidates, {source.name for source in sources}, Math())
         plan = TreeSelection(store, candidates, done)
-        changes = wait_for(_store_trees(store, job, plan.trees(opened), plan.added))
+        note_size(store, round, round_run(round), len(done) + plan.added)
+        changes = wait_for(store_trees(store, job, plan.trees(opened), plan.added))
     sweep(store, round)
     return RstarImport(
         round, plan.added, plan.present, dict(plan.skipped), plan.examples, **changes
     )
-
-
-def _claim_round(store: Workspace, job: Job) -> set[str]:
-    """Mark the round as imported, so that `generate` refuses it. Returns its finished problems."""
-    run = round_run(job.round)
-    attempts = [each for each in sound_attempts(store, job.round) if each.run == run]
-    done = {key for each in attempts if each.status == "done" for key in each.problems}
-    is_used = bool(done) or any(
-        launch.run == (job.round, run) and not launch.is_dead() for launch in Launch.all(store)
-    )
-    if is_used and not (
-        store.exists(manifest_path(job.round, run))
-        and read_manifest(store, job.round, run)["job"]["policy"]["model"] == _ORIGIN
-    ):
-        raise UsageError(
-            f"Round {job.round} holds trees that `stepmine generate` made, and imported ones "
-            "would not match them. Use another round (--round N) or workspace."
-        )
-    known = job.model_dump(
-        mode="json", include={"round": True, "policy": {"model"}, "sandbox": True}
-    )
-    described = manifest.describe(job, run) | {"job": known}
-    manifest.claim(store, described, is_unused=not is_used)
-    return done
-
-
-async def _store_trees(
-    store: Workspace, job: Job, trees: Iterator[tuple[Problem, Recorded]], count: int
-) -> Counter[str]:
-    changes = Counter[str]()
-    if not count:
-        return changes
-    async with open_sandbox(job.sandbox) as sandbox, open_grader() as grader:
-
-        async def rebuild(problem: Problem, root: Recorded) -> Tables:
-            tree, changed = await replay(
-                problem.question, root, job, sandbox, gold_reward(grader, problem.answers)
-            )
-            rows = done_rows(round_run(job.round), problem, tree, prompt_tokens=0)
-            changes.update(changed, solved=rows["outcomes"][0]["correct_leaves"] > 0)
-            return to_tables(rows)
-
-        stored = 0
-        for batch in _batches(trees, job.run.shard_size):
-            tasks = [asyncio.create_task(rebuild(*each)) for each in batch]
-            try:
-                commit(store, job.round, concatenate(await asyncio.gather(*tasks)))
-            finally:
-                for task in tasks:
-                    task.cancel()
-            stored += len(batch)
-            _log.info("Replayed %s of %s trees.", f"{stored:,}", f"{count:,}")
-    return changes
-
-
-def _batches(
-    trees: Iterable[tuple[Problem, Recorded]], most: int
-) -> Iterator[list[tuple[Problem, Recorded]]]:
-    """Bounded in steps too, since one of rStar's trees may hold thousands."""
-    batch, steps = [], 0
-    for problem, root in trees:
-        batch.append((problem, root))
-        steps += root.descendants()
-        if len(batch) >= most or steps >= _COMMIT_STEPS:
-            yield batch
-            batch, steps = [], 0
-    if batch:
-        yield batch

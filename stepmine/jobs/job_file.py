@@ -11,9 +11,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepmine.curation.recipe import packaged_recipes
-from stepmine.prompts.templates import packaged_templates
+from stepmine.formats import FORMATS
+from stepmine.formats.templates import packaged_templates
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job, ProseSpec
+from stepmine.search.strategies import MUTUAL, STRATEGIES
+from stepmine.tasks import TASKS
 
 JobSource = Job | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Sequence[str]
@@ -22,6 +25,7 @@ S = TypeVar("S", bound=BaseModel)
 
 _PRESETS = Path(__file__).parent / "presets"
 _MAX_BYTES = 1 << 20
+_SEAMS = (FORMATS, TASKS, STRATEGIES)
 
 
 class _Loader(yaml.SafeLoader):
@@ -48,7 +52,11 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
         name, settings = "The job", dict(job)
     else:
         name, settings = os.fspath(job), _read(_find(os.fspath(job)))
-    return validated(Job, settings, overrides, name)
+    spec = validated(Job, settings, overrides, name)
+    FORMATS.check_name(spec.policy.format)
+    TASKS.check_name(spec.task.name)
+    STRATEGIES.check_name(spec.search.strategy, MUTUAL)
+    return spec
 
 
 def validated(kind: type[S], settings: Mapping[str, Any], overrides: Overrides, name: str) -> S:
@@ -100,6 +108,9 @@ def _read(path: Path) -> dict[str, Any]:
             section[key] = anchored(section[key], packaged)
 
     anchor(settings, "problems")
+    for section, key in (seam.key.split(".") for seam in _SEAMS):
+        if isinstance(own := settings.get(section), dict) and ".py:" in str(own.get(key)):
+            anchor(own, key)
     anchor(settings.get("policy"), "prompt_file", packaged_templates())
     anchor(settings.get("retrieval"), "corpus")
     anchor(settings.get("evaluate"), "recipe", packaged_recipes())

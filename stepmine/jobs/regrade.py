@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stepmine.grading import open_grader
-from stepmine.jobs.adopt import adopt
-from stepmine.jobs.preflight import wait_for
-from stepmine.jobs.regrader import Regrader
+from stepmine.concurrency import wait_for
+from stepmine.runs.adopt import adopt
+from stepmine.runs.regrader import Regrader
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import (
@@ -52,8 +51,7 @@ async def _regrade(store: Workspace, attempts: Sequence[Attempt]) -> RegradeRepo
     changes: dict[tuple[str, str], int] = defaultdict(int)
     lost = superseded(attempts)  # By a run that is still going.
     problems = trajectories = 0
-    async with open_grader() as grader:
-        regrader = Regrader(store, grader)
+    async with Regrader(store) as regrader:
         for attempt in attempts:
             without = lost.get(attempt.name, set())
             if len(without) == len(attempt.problems):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from stepmine.jobs.adopt import rebuild
-from stepmine.jobs.repair_imports import repair_imports
+from stepmine.runs.adopt import rebuild
+from stepmine.runs.repair_imports import repair_imports
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_records, superseded
 from stepmine.store.recovery import restore_records

@@ -10,7 +10,7 @@ from stepmine.schemas.job import RunSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import read_attempts
 from stepmine.store.integrity import notice_lost_commits
-from stepmine.store.launches import Beat, Launch, total
+from stepmine.store.launches import Heartbeat, Launch, total
 from stepmine.store.manifests import holds_data, round_run
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace
@@ -41,7 +41,8 @@ class RoundStatus(Tally):
 
     round: int
     run: str = ""
-    """`round-N`, or `consensus-N` for its problems with no gold."""
+    kind: str = "generate"
+    """Or `consensus`, for the round's problems with no gold."""
     problems: int
     """How many the running job covers; if none is running, all that can be searched."""
     activity: Activity | None
@@ -53,7 +54,7 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
     store = Workspace.open(workspace)
     notice_lost_commits(store)
     attempts = [each for each in read_attempts(store) if holds_data(each.round, each.run)]
-    live: dict[tuple[int, str], list[tuple[Launch, list[Beat]]]] = {}
+    live: dict[tuple[int, str], list[tuple[Launch, list[Heartbeat]]]] = {}
     for launch in Launch.all(store):
         beats = [b for b in launch.beats().values() if time.time() - b.time < _FRESH_SECONDS]
         if beats and (key := launch.run) and holds_data(*key) and not launch.is_dead():
@@ -77,13 +78,18 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
                 problems = max(problems, counts.done + counts.failed)
         states.append(
             RoundStatus(
-                round=round, run=run, problems=problems, activity=activity, **asdict(counts)
+                round=round,
+                run=run,
+                kind="generate" if run == round_run(round) else "consensus",
+                problems=problems,
+                activity=activity,
+                **asdict(counts),
             )
         )
     return states
 
 
-def _activity(workers: Sequence[Beat], remaining: int) -> Activity:
+def _activity(workers: Sequence[Heartbeat], remaining: int) -> Activity:
     def rate(counter: str) -> float:
         return sum(b.counts.get(counter, 0) / max(b.time - b.started, 1e-3) for b in workers)
 

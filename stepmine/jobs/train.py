@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from stepmine import __version__
+from stepmine.concurrency import wait_for
 from stepmine.curation.staging import MANIFEST, require_unused, sha256
 from stepmine.jobs.export import export
 from stepmine.jobs.job_file import Overrides, validated
-from stepmine.jobs.preflight import wait_for
-from stepmine.jobs.train_prober import train_prober
 from stepmine.models.hub import check_model, fingerprint
 from stepmine.problems.contamination import Matcher, held_out_matcher
 from stepmine.problems.sources import Source, find_sources
 from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.schemas.identity import Identity, changed, identity
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.train_specs import ProberTrainSpec, RewardTrainSpec, TrainSpec
@@ -32,12 +32,11 @@ from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace
 from stepmine.training import prm800k, process
 from stepmine.training.request import TrainRequest
+from stepmine.training.train_prober import train_prober
 
 log = logging.getLogger(__name__)
 
 _SPECS = {"policy": TrainSpec, "reward": RewardTrainSpec}
-_FREE_TO_CHANGE = {"model", "device_batch_size", "save_steps", "processes"}
-"""Settings that leave the result alone. The base model is compared by itself."""
 
 
 @dataclass(frozen=True)
@@ -111,9 +110,9 @@ def train(
     elif data is not None:
         record["data"] = _describe(Path(data), rated)
     saved = json.loads((folder / RECORD).read_bytes())
-    if changed := _changes(saved, record):
+    if keys := _changes(saved, record):
         raise UsageError(
-            f"{folder} holds a model that was trained with another {' and '.join(changed)}. "
+            f"{folder} holds a model that was trained with another {' and '.join(keys)}. "
             "Delete it, or name a new folder with --out."
         )
     return Trained(str(folder), saved)
@@ -223,28 +222,26 @@ def _checked_manifest(data: Path, checksums: Mapping[str, str]) -> dict[str, Any
 
 
 def _forget_other_checkpoints(work: Path, record: dict[str, Any]) -> None:
-    note, changed = work / "started.json", []
+    note, keys = work / "started.json", []
     with suppress(OSError, ValueError):
-        changed = _changes(json.loads(note.read_bytes()), record)
-    if changed and any(work.glob("checkpoint-*")):
+        keys = _changes(json.loads(note.read_bytes()), record)
+    if keys and any(work.glob("checkpoint-*")):
         raise UsageError(
-            f"{work} holds checkpoints made with another {' and '.join(changed)}. "
+            f"{work} holds checkpoints made with another {' and '.join(keys)}. "
             "Restore that to resume, or delete the folder to start anew."
         )
     note.write_text(json.dumps(record))
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    def facts(record: Mapping[str, Any]) -> dict[str, Any]:
-        settings = {k: v for k, v in record["settings"].items() if k not in _FREE_TO_CHANGE}
-        known = {"kind": record["kind"]}
-        return (
-            settings | known | ({"data set": record["data"]["sha256"]} if "data" in record else {})
-        )
+    def facts(record: Mapping[str, Any]) -> Identity:
+        own = identity(_SPECS[record["kind"]], record["settings"], resuming=True)
+        data = {"data set": record["data"]["sha256"]} if "data" in record else {}
+        return own | data | {"kind": record["kind"]}
 
-    before = facts(old)
-    changed = [name for name, value in facts(new).items() if before.get(name, value) != value]
-    return changed if _same_base(old["base"], new["base"]) else [*changed, "base model"]
+    return changed(facts(old), facts(new)) + ["base model"] * (
+        not _same_base(old["base"], new["base"])
+    )
 
 
 def _same_base(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from stepmine.models.calibration import Calibration
-from stepmine.prompts import markers
 from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.records import ScoreRequest
 
@@ -19,7 +18,6 @@ TEMPLATE = (
 """The layout that Qwen's process reward models were trained on."""
 
 _FIELD = re.compile(r"\{(question|steps)\}")
-_MARKER = re.compile("|".join(map(re.escape, markers.MARKERS)))
 
 
 class PerStepReward:
@@ -44,7 +42,7 @@ class PerStepReward:
     async def _logits(self, request: ScoreRequest, steps: Sequence[str]) -> list[float]:
         parts = {
             "question": self._plain(request.question),
-            "steps": "".join(self._plain(_unmarked(step)) + self._token for step in steps),
+            "steps": "".join(self._plain(step) + self._token for step in steps),
         }
         text = _FIELD.sub(
             lambda field: parts[field[1]], self._calibration.step_template or TEMPLATE
@@ -61,8 +59,3 @@ class PerStepReward:
     def _plain(self, text: str) -> str:
         """Text that spells the step token must not be taken for the end of a step."""
         return text.replace(self._token, " ".join(self._token) if self._token[1:] else " ")
-
-
-def _unmarked(step: str) -> str:
-    """Such a model does not know our markers."""
-    return _MARKER.sub("", step.replace(markers.OUTPUT, "Output: ")).strip()

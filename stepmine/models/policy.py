@@ -23,11 +23,11 @@ async def open_policy(spec: PolicySpec, layers: Sequence[int] = ()) -> AsyncIter
 
             opened = open_server(spec)
         case "torch":
-            from stepmine.models.embedded.backends import open_torch
+            from stepmine.models.torch.backends import open_torch
 
             opened = open_torch(spec, layers)
         case "vllm":
-            from stepmine.models.in_process.policy import open_vllm
+            from stepmine.models.vllm.policy import open_vllm
 
             opened = open_vllm(spec)
     async with opened as policy:

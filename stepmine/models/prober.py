@@ -19,8 +19,8 @@ _DEPTHS = (6 / 18, 8 / 18, 10 / 18, 12 / 18, 14 / 18)
 
 
 @dataclass(frozen=True)
-class Tap:
-    """Whose hidden states, and which."""
+class ProbedLayers:
+    """The model whose hidden states a prober reads, and which of its layers."""
 
     model: str
     weights: str | None
@@ -30,7 +30,7 @@ class Tap:
     """Whether the drafts are in code or in prose."""
 
     @classmethod
-    def of(cls, spec: PolicySpec, layers: tuple[int, ...], style: str) -> "Tap":
+    def of(cls, spec: PolicySpec, layers: tuple[int, ...], style: str) -> "ProbedLayers":
         """With no `layers`, five middle ones. Raises UsageError if the model lacks one."""
         hub.require_extra(spec)
         config, commit = hub.read_config(spec)
@@ -46,12 +46,12 @@ class Tap:
         return cls(spec.model, commit or hub.fingerprint(spec.model), layers, style)
 
 
-def read_prober(folder: str) -> tuple[Tap, float]:
+def read_prober(folder: str) -> tuple[ProbedLayers, float]:
     """What a prober was trained on, and the expected gain over which it retrieves."""
     try:
         record: dict[str, Any] = json.loads(Path(folder, RECORD).read_bytes())
         Path(folder, WEIGHTS).stat()
-        return Tap(**record["tap"] | {"layers": tuple(record["tap"]["layers"])}), record[
+        return ProbedLayers(**record["tap"] | {"layers": tuple(record["tap"]["layers"])}), record[
             "threshold"
         ]
     except (OSError, ValueError, LookupError, TypeError):

@@ -21,11 +21,11 @@ async def open_reward(spec: RewardSpec, calibration: Calibration) -> AsyncIterat
 
             opened = open_server_reward(spec, calibration)
         case "torch":
-            from stepmine.models.embedded.backends import open_torch_reward
+            from stepmine.models.torch.backends import open_torch_reward
 
             opened = open_torch_reward(spec, calibration)
         case "vllm":
-            from stepmine.models.in_process.reward import open_vllm_reward
+            from stepmine.models.vllm.reward import open_vllm_reward
 
             opened = open_vllm_reward(spec, calibration)
     async with opened as reward_model:

@@ -7,22 +7,22 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from stepmine.pipelines.graph import is_local, pipeline_options, run_pipeline
-from stepmine.pipelines.heartbeat import Heartbeat
+from stepmine.pipelines.heartbeat import HeartbeatSender
 from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.processes import run_processes
 from stepmine.pipelines.worker import close_worker
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
-from stepmine.schemas.job import Job
-from stepmine.store.launches import DRIVER, Beat, Launch
+from stepmine.schemas.job import RunSpec
+from stepmine.store.launches import DRIVER, Heartbeat, Launch
 
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 20
 
 
-def check_runner(job: Job, flags: Sequence[str]) -> None:
+def check_runner(spec: RunSpec, flags: Sequence[str]) -> None:
     """Refuse bad Beam options before any work."""
-    if not is_local(pipeline_options(flags)) and job.run.processes > 1:
+    if not is_local(pipeline_options(flags)) and spec.processes > 1:
         raise UsageError("run.processes is for the local runner. Others size their own workers.")
 
 
@@ -31,7 +31,7 @@ def drive(
     launch: Launch,
     shards: int,
     flags: Sequence[str],
-    watch: Callable[[Sequence[Beat]], None],
+    watch: Callable[[Sequence[Heartbeat]], None],
 ) -> str | None:
     """Run every shard, calling `watch` with the workers' heartbeats.
 
@@ -39,7 +39,7 @@ def drive(
     committed before it is raised again.
     """
     pipeline = _start(order, range(shards), flags)
-    heartbeat = Heartbeat(launch, DRIVER)
+    heartbeat = HeartbeatSender(launch, DRIVER)
     try:
         while not wait([pipeline], launch.beat_seconds).done:
             heartbeat.send({})
@@ -70,7 +70,7 @@ def _start(order: WorkOrder, shards: Sequence[int], flags: Sequence[str]) -> Fut
     def run() -> None:
         try:
             options = pipeline_options(flags)
-            if is_local(options) and (order.isolated or order.job.run.processes > 1):
+            if is_local(options) and (order.isolated or order.spec.processes > 1):
                 run_processes(order, shards, flags)
             else:
                 run_pipeline(order, shards, options)

@@ -20,7 +20,7 @@ _DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _RUNNERS = {"directrunner": _LOCAL_RUNNER, "daskrunner": _DASK_RUNNER}
 
 
-class MineShard(beam.DoFn):  # type: ignore[misc]
+class SearchShard(beam.DoFn):  # type: ignore[misc]
     def __init__(self, order: WorkOrder) -> None:
         self._order = order
 
@@ -67,7 +67,7 @@ def build_pipeline(
     order: WorkOrder, shards: Sequence[int], options: PipelineOptions
 ) -> beam.Pipeline:
     pipeline = beam.Pipeline(options=options)
-    _ = pipeline | "Shards" >> beam.Create(shards) | "Mine" >> beam.ParDo(MineShard(order))
+    _ = pipeline | "Shards" >> beam.Create(shards) | "Search" >> beam.ParDo(SearchShard(order))
     return pipeline
 
 

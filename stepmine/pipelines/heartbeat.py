@@ -6,12 +6,12 @@ import time
 from collections.abc import Mapping
 
 from stepmine.schemas.errors import StorageError
-from stepmine.store.launches import Beat, Launch
+from stepmine.store.launches import Heartbeat, Launch
 
 log = logging.getLogger(__name__)
 
 
-class Heartbeat:
+class HeartbeatSender:
     def __init__(self, launch: Launch, process: str) -> None:
         self._launch = launch
         self._process = process
@@ -25,7 +25,7 @@ class Heartbeat:
             try:
                 reason = self._launch.stop_reason()
                 if reason is None or self._launch.exists():
-                    beat = Beat(self._started, time.time(), dict(counts))
+                    beat = Heartbeat(self._started, time.time(), dict(counts))
                     self._latest = self._launch.write_beat(self._process, beat, self._latest)
             except StorageError as error:
                 # A lost beat costs nothing. If storage stays broken, the next commit says so.

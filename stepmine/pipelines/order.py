@@ -1,38 +1,40 @@
 """All that a worker is told."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
-from stepmine.models import Calibration
-from stepmine.models.prober import Tap
-from stepmine.schemas.job import Job
-from stepmine.schemas.purposes import Purpose, Selection
+from stepmine.pipelines.tools import Tools, Toolset
+from stepmine.schemas.job import RunSpec
+from stepmine.schemas.records import Problem, Rows
 from stepmine.store.launches import Launch
 from stepmine.store.workspace import Workspace
+
+
+class RunKind(Protocol):
+    """What a run does with each problem. It is pickled, so it holds settings and no live object."""
+
+    kind: ClassVar[str]
+    makes_data: ClassVar[bool]
+    """Whether its rows are trained on. If not, they measure a model."""
+
+    @property
+    def run(self) -> str:
+        """The name under which its rows are stored."""
+
+    async def process(self, problem: Problem, tools: Tools) -> Rows:
+        """The problem's rows, of `outcomes`, `nodes`, `trajectories` and `pairs` at least."""
 
 
 @dataclass(frozen=True)
 class WorkOrder:
     workspace_uri: str
     launch_name: str
-    run: str
-    job: Job
-    template: str
-    calibration: Calibration | None = None
-    """Set if the job has a reward model."""
+    round: int
+    spec: RunSpec
+    kind: RunKind
+    toolset: Toolset
     isolated: bool = False
     """Keep the models out of the driver's process, so that all their memory is given back."""
-    purpose: Purpose = Purpose.DATA
-    selection: Selection | None = None
-    """Set if the run chooses its own answers."""
-    prose: Mapping[str, str] = field(default_factory=dict)
-    """The policy's prompts for words, if it is to write in words."""
-    check_prose: Mapping[str, str] = field(default_factory=dict)
-    """The same prompts for the discriminator, whose chat template may differ."""
-    index: str | None = None
-    """The name of the index to retrieve from."""
-    tap: Tap | None = None
-    """Set if the run reads the policy's hidden states."""
     has_results: bool = False
     """Whether an earlier launch of the run reached answers, which shows its settings to work."""
 

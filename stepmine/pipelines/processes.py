@@ -18,11 +18,11 @@ from stepmine.sandbox import available_cores
 
 def run_processes(order: WorkOrder, shards: Sequence[int], flags: Sequence[str]) -> None:
     """Share the shards out evenly. Each is a random sample, so the shares take about as long."""
-    count = min(order.job.run.processes, len(shards))
-    sandbox = order.job.sandbox
-    if sandbox.workers is None:
+    count = min(order.spec.processes, len(shards))
+    sandbox = order.toolset.sandbox
+    if sandbox and sandbox.workers is None:
         sandbox = sandbox.model_copy(update={"workers": max(1, available_cores() // count)})
-    order = replace(order, job=order.job.model_copy(update={"sandbox": sandbox}))
+    order = replace(order, toolset=replace(order.toolset, sandbox=sandbox))
     with ExitStack() as stack:
         children = []
         for index in range(count):

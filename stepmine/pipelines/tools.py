@@ -1,62 +1,123 @@
-"""The live objects of a worker. Each is opened only if the run will use it."""
+"""A run's tools: first as settings that travel to each worker, then as live objects there."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from stepmine.grading import open_grader
-from stepmine.models import open_policy, open_reward
-from stepmine.models.prober import Prober
-from stepmine.pipelines.order import WorkOrder
+from stepmine.formats import Format
+from stepmine.models import Calibration, open_policy, open_reward
+from stepmine.models.prober import ProbedLayers, Prober
+from stepmine.plugins import Plugin
 from stepmine.retrieval.index import Index, open_index
 from stepmine.sandbox import open_sandbox
-from stepmine.schemas.protocols import Grader, Policy, Replicated, RewardModel, Sandbox
+from stepmine.schemas.job import RetrievalSpec, SandboxSpec, SearchSpec
+from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
+from stepmine.schemas.protocols import Replicated, RewardModel, Sandbox, Task
+from stepmine.search.expander import Expander
+from stepmine.search.generator import Generator
+from stepmine.search.tree import Tree
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class GeneratorSetup:
+    spec: PolicySpec
+    prompts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class RewardSetup:
+    spec: RewardSpec
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class RetrievalSetup:
+    spec: RetrievalSpec
+    """With the prober's folder and threshold filled in."""
+    index: str
+    for_training: bool
+    layers: ProbedLayers | None
+    """Set if the run reads the policy's hidden states."""
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """Only what is listed here is opened."""
+
+    format: Plugin[Format]
+    task: Plugin[Task]
+    generators: Mapping[str, GeneratorSetup]
+    """The models that write, by their section of the job: `policy`, and any `discriminator`."""
+    sandbox: SandboxSpec | None = None
+    reward: RewardSetup | None = None
+    retrieval: RetrievalSetup | None = None
+    source_run: tuple[int, str] | None = None
+    """The round and the name of a run whose stored trees are read."""
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        return [each.spec for each in (*self.generators.values(), self.reward) if each]
+
+
+@dataclass(frozen=True)
+class Retriever:
+    setup: RetrievalSetup
+    index: Index
+    prober: Prober | None
+
+
 @dataclass
 class Tools:
-    grader: Grader
+    format: Format
+    task: Task
+    generators: dict[str, Generator] = field(default_factory=dict)
     sandbox: Sandbox | None = None
-    policy: Policy | None = None
     reward_model: RewardModel | None = None
-    discriminator: Policy | None = None
-    samples: StoredRun | None = None
-    """The run whose solutions are to be scored anew."""
-    index: Index | None = None
-    prober: Prober | None = None
+    retriever: Retriever | None = None
+    source_run: StoredRun | None = None
+
+    def expander(self, tree: Tree, spec: SearchSpec, seed: int) -> Expander:
+        return Expander(
+            tree,
+            spec,
+            seed,
+            format=self.format,
+            generator=self.generators["policy"],
+            find_answer=self.task.answer,
+            sandbox=self.sandbox,
+            reward_model=self.reward_model,
+        )
 
     def exclude(self, endpoint: str) -> bool:
         """Send an endpoint no more requests. False if no other could take them."""
-        models: list[object] = [self.policy, self.discriminator]
-        return sum(m.exclude(endpoint) for m in models if isinstance(m, Replicated)) > 0
+        policies: list[object] = [each.policy for each in self.generators.values()]
+        return sum(each.exclude(endpoint) for each in policies if isinstance(each, Replicated)) > 0
 
 
 @asynccontextmanager
-async def open_tools(order: WorkOrder) -> AsyncIterator[Tools]:
+async def open_tools(toolset: Toolset, workspace: Workspace) -> AsyncIterator[Tools]:
     """The cheap ones come first, so that they fail before a model has loaded."""
-    job, source = order.job, order.job.evaluate.samples_from
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        tools = Tools(await enter(open_grader()))
-        workspace = Workspace.open(order.workspace_uri)
-        if order.index:
-            index = open_index(workspace, order.index, for_training=order.purpose.makes_data)
-            tools.index = await asyncio.to_thread(stack.enter_context, index)
-        if job.retrieval.mode == "probe" and job.retrieval.prober:
-            tools.prober = Prober.load(job.retrieval.prober)
-        if source:
-            tools.samples = await asyncio.to_thread(StoredRun, workspace, job.round, source)
-        elif job.evaluate.style == "code":
-            tools.sandbox = await enter(open_sandbox(job.sandbox))
-        if job.reward and order.calibration:
-            tools.reward_model = await enter(open_reward(job.reward, order.calibration))
-        if job.discriminator:
-            tools.discriminator = await enter(open_policy(job.discriminator))
-        if not source:
-            tools.policy = await enter(
-                open_policy(job.policy, order.tap.layers if order.tap else ())
-            )
+        tools = Tools(toolset.format.create(), toolset.task.create())
+        await enter(tools.task.open())
+        layers: tuple[int, ...] = ()
+        if setup := toolset.retrieval:
+            opening = open_index(workspace, setup.index, for_training=setup.for_training)
+            index = await asyncio.to_thread(stack.enter_context, opening)
+            prober = Prober.load(str(setup.spec.prober)) if setup.spec.mode == "probe" else None
+            tools.retriever = Retriever(setup, index, prober)
+            layers = setup.layers.layers if setup.layers else ()
+        if toolset.source_run:
+            tools.source_run = await asyncio.to_thread(StoredRun, workspace, *toolset.source_run)
+        if toolset.sandbox:
+            tools.sandbox = await enter(open_sandbox(toolset.sandbox))
+        if reward := toolset.reward:
+            tools.reward_model = await enter(open_reward(reward.spec, reward.calibration))
+        for section, each in sorted(toolset.generators.items()):
+            policy = await enter(open_policy(each.spec, layers if section == "policy" else ()))
+            tools.generators[section] = Generator(policy, each.spec, each.prompts)
         yield tools

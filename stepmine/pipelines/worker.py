@@ -15,10 +15,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from typing import Any
 
-from stepmine.pipelines.heartbeat import Heartbeat
-from stepmine.pipelines.miner import Miner
+from stepmine.pipelines.commit_buffer import CommitBuffer
+from stepmine.pipelines.heartbeat import HeartbeatSender
 from stepmine.pipelines.order import WorkOrder
-from stepmine.pipelines.outbox import Outbox
+from stepmine.pipelines.scheduler import Scheduler
 from stepmine.pipelines.tools import open_tools
 from stepmine.schemas.errors import StepmineError, StorageError
 
@@ -39,12 +39,14 @@ class Worker:
     def __init__(self, order: WorkOrder) -> None:
         self._order = order
         self._launch = order.open_launch()
-        self._heartbeat = Heartbeat(self._launch, secrets.token_hex(6))
-        self._outbox = Outbox(self._launch.workspace, order.job)
+        self._heartbeat = HeartbeatSender(self._launch, secrets.token_hex(6))
+        self._buffer = CommitBuffer(self._launch.workspace, order.round, order.spec)
         self._counts: defaultdict[str, float] = defaultdict(float)
         self._bundle = _Bundle()
         self._closing = threading.Event()
-        self._ready: Future[tuple[asyncio.AbstractEventLoop, asyncio.TaskGroup, Miner]] = Future()
+        self._ready: Future[tuple[asyncio.AbstractEventLoop, asyncio.TaskGroup, Scheduler]] = (
+            Future()
+        )
         self.ended: Future[None] = Future()
         """Holds an error only if the workspace could not be told of it."""
         threading.Thread(target=self._run, name="stepmine-worker", daemon=True).start()
@@ -54,8 +56,8 @@ class Worker:
         trees = self._bundle.trees
         self._bundle.shards.append(shard)
 
-        async def admit(miner: Miner) -> None:
-            await miner.admit(await asyncio.to_thread(self._launch.read_shard, shard), trees)
+        async def admit(scheduler: Scheduler) -> None:
+            await scheduler.admit(await asyncio.to_thread(self._launch.read_shard, shard), trees)
 
         self._call(admit)
 
@@ -63,9 +65,9 @@ class Worker:
         """Return once all that this thread admitted is committed, or the launch has stopped."""
         trees, shards, self._bundle.shards = self._bundle.trees, self._bundle.shards, []
 
-        async def drain(miner: Miner) -> None:
-            await miner.drain(trees)
-            await self._outbox.flush()
+        async def drain(scheduler: Scheduler) -> None:
+            await scheduler.drain(trees)
+            await self._buffer.flush()
             await self._beat()
             for shard in shards:
                 await asyncio.to_thread(self._launch.finish_shard, shard)
@@ -77,25 +79,25 @@ class Worker:
         self._closing.set()
         self.ended.result()
 
-    def _call(self, work: Callable[[Miner], Awaitable[None]]) -> None:
+    def _call(self, work: Callable[[Scheduler], Awaitable[None]]) -> None:
         """Run a task beside the trees. If the worker ends instead, wait for its last commit."""
         finished: Future[None] = Future()
 
-        async def task(miner: Miner) -> None:
-            await work(miner)
+        async def task(scheduler: Scheduler) -> None:
+            await work(scheduler)
             finished.set_result(None)
 
-        def start(group: asyncio.TaskGroup, miner: Miner) -> None:
+        def start(group: asyncio.TaskGroup, scheduler: Scheduler) -> None:
             with suppress(RuntimeError):  # The group is shutting down.
-                group.create_task(coroutine := task(miner))
+                group.create_task(coroutine := task(scheduler))
                 return
             coroutine.close()
 
         self._wait(self._ready)
         if not self.ended.done():
-            loop, group, miner = self._ready.result()
+            loop, group, scheduler = self._ready.result()
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(start, group, miner)
+                loop.call_soon_threadsafe(start, group, scheduler)
         self._wait(finished)
 
     def _wait(self, future: Future[Any]) -> None:
@@ -125,21 +127,21 @@ class Worker:
         self._heartbeat.send(self._counts)
 
     async def _serve(self) -> None:
-        async with open_tools(self._order) as tools:
+        async with open_tools(self._order.toolset, self._launch.workspace) as tools:
             try:
                 async with asyncio.TaskGroup() as group:
-                    miner = Miner(self._order, tools, self._outbox, self._counts, group)
-                    self._ready.set_result((asyncio.get_running_loop(), group, miner))
+                    scheduler = Scheduler(self._order, tools, self._buffer, self._counts, group)
+                    self._ready.set_result((asyncio.get_running_loop(), group, scheduler))
                     await asyncio.Event().wait()
             finally:
-                await self._outbox.flush()
+                await self._buffer.flush()
 
     async def _watch(self) -> None:
         due = time.monotonic() + self._launch.beat_seconds
         while not self._closing.is_set():
             await asyncio.sleep(0.05)
-            if self._outbox.is_overdue:
-                await self._outbox.flush()
+            if self._buffer.is_overdue:
+                await self._buffer.flush()
             if time.monotonic() >= due:
                 await self._beat()
                 if not self._counts["in_flight"] and await asyncio.to_thread(self._is_orphan):

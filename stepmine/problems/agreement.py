@@ -4,24 +4,23 @@ import asyncio
 from collections.abc import Collection
 
 from stepmine.concurrency import wait_for
-from stepmine.grading import open_grader
-from stepmine.schemas.protocols import Grader
+from stepmine.schemas.protocols import Grader, Task
 
 Golds = tuple[str, ...]
 _AT_ONCE = 256
 
 
-def agreeing(pairs: Collection[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:
-    """The pairs whose two sides the grader finds the same. An undecided pair is left out."""
-    return wait_for(_agreeing(list(pairs))) if pairs else set()
+def agreeing(task: Task | None, pairs: Collection[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:
+    """The pairs whose two sides the task finds the same. An undecided pair is left out."""
+    return wait_for(_agreeing(task, list(pairs))) if task and pairs else set()
 
 
-async def _agreeing(pairs: list[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:
+async def _agreeing(task: Task, pairs: list[tuple[Golds, Golds]]) -> set[tuple[Golds, Golds]]:
     found: set[tuple[Golds, Golds]] = set()
-    async with open_grader() as grader:
+    async with task.open():
         for start in range(0, len(pairs), _AT_ONCE):
             batch = pairs[start : start + _AT_ONCE]
-            verdicts = await asyncio.gather(*(_agree(grader, *pair) for pair in batch))
+            verdicts = await asyncio.gather(*(_agree(task, *pair) for pair in batch))
             found.update(pair for pair, agrees in zip(batch, verdicts, strict=True) if agrees)
     return found
 

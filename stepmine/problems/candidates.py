@@ -1,14 +1,13 @@
 """Turn each row of a file into a candidate problem, or reject it for a fault of its own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 
-from stepmine.grading import gold_fault
 from stepmine.problems.cells import AnswerKind, gold_texts, marked_solution, question_text
 from stepmine.problems.datasets import Annotations, annotate
 from stepmine.problems.identity import problem_id
@@ -36,6 +35,7 @@ from stepmine.problems.rows import (
 from stepmine.problems.solutions import boxes_differ
 from stepmine.problems.sources import Source
 from stepmine.problems.spreadsheets import has_decimal_commas, spreadsheet_fault
+from stepmine.schemas.protocols import Task
 
 SAMPLE_ROWS = 200
 _NO_GOLD = {
@@ -65,9 +65,10 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class ReadOptions:
+    task: Task | None
+    """It judges the golds. With None, no golds are read."""
     question: str | None = None
     answer: str | None = None
-    answers: bool = True
     name: str | None = None
     encoding: str | None = None
 
@@ -82,6 +83,7 @@ class ProblemFile:
     layout: ColumnLayout
     decimal_commas: bool
     rows: Iterator[Row]
+    task: Task | None
 
     def __iter__(self) -> Iterator[Candidate]:
         return map(self._candidate, self.rows)
@@ -143,10 +145,8 @@ class ProblemFile:
             raise Rejection(Reason.BAD_GOLD, f"the answer could be in {doubt}")
         if len(golds) > 1 and notes.needs_all_golds:
             golds = [", ".join(golds)]
-        for gold in golds:
-            if fault := _fault(gold, self.decimal_commas):
-                raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {fault}")
-        return golds
+        assert self.task is not None
+        return [_stored_gold(gold, self.task.gold, self.decimal_commas) for gold in golds]
 
     def _metadata(self, cells: Cells) -> str:
         others = dict(cells)
@@ -171,11 +171,13 @@ def problem_file(source: Source, file: OpenFile, options: ReadOptions) -> Proble
     sample = [row.cells for row in first if isinstance(row.cells, dict)]
     if not sample:
         raise UnreadableFile(_why_no_rows(first, file.format))
-    layout = detect_layout(sample, options.question, options.answer, answers=options.answers)
+    layout = detect_layout(sample, options.question, options.answer, answers=bool(options.task))
     golds = [str(first_filled(cells, layout.answer)).strip() for cells in sample]
     commas = file.delimiter is not None and has_decimal_commas(golds, file.delimiter)
     name = options.name or source.set_name
-    return ProblemFile(source.name, name, file.format, layout, commas, chain(first, file.rows))
+    return ProblemFile(
+        source.name, name, file.format, layout, commas, chain(first, file.rows), options.task
+    )
 
 
 def _why_no_rows(rows: list[Row], kind: str) -> str:
@@ -185,8 +187,13 @@ def _why_no_rows(rows: list[Row], kind: str) -> str:
 
 
 @lru_cache(maxsize=100_000)
-def _fault(gold: str, decimal_commas: bool) -> str | None:
-    return spreadsheet_fault(gold, decimal_commas=decimal_commas) or gold_fault(gold)
+def _stored_gold(gold: str, accept: Callable[[str], str], decimal_commas: bool) -> str:
+    try:
+        if fault := spreadsheet_fault(gold, decimal_commas=decimal_commas):
+            raise ValueError(fault)
+        return accept(gold)
+    except ValueError as error:
+        raise Rejection(Reason.BAD_GOLD, f"the gold {gold[:80]!r} is unusable: {error}") from None
 
 
 def _check_covers(solution: str, question: str) -> None:

@@ -88,7 +88,9 @@ def import_files(
         candidates = CandidateBuffer(Path(scratch, "candidates"), _with_progress(read()))
         store = Workspace.open(workspace, create=True)
         names = {source.name for source in sources}
-        merge = commit_candidates(store, candidates, names, held_out, role, update_golds)
+        merge = commit_candidates(
+            store, candidates, names, options.task, held_out, role, update_golds
+        )
     return ImportReport(
         workspace=os.fspath(workspace),
         role=role,
@@ -102,7 +104,7 @@ def import_files(
 def held_out_questions(source: Source, column: str | None) -> list[HeldOutQuestion]:
     """An evaluation set's questions. `column` applies if the file has it."""
     try:
-        with open_problem_file(source, ReadOptions(column, answers=False)) as file:
+        with open_problem_file(source, ReadOptions(None, column)) as file:
             rows = list(file)
     except UsageError:
         if column is None:

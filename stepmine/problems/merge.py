@@ -22,6 +22,7 @@ from stepmine.problems.reject_log import RejectLog
 from stepmine.problems.rows import Reason
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.problem_tables import HELD_OUT, PROBLEMS, REJECTS
+from stepmine.schemas.protocols import Task
 from stepmine.store.problem_store import Transaction, import_lock
 from stepmine.store.workspace import Workspace
 
@@ -44,7 +45,12 @@ class Merge:
     """One attempt to add candidates to a workspace, and the counts of what it did."""
 
     def __init__(
-        self, change: Transaction, candidates: CandidateBuffer, role: str, update_golds: bool
+        self,
+        change: Transaction,
+        candidates: CandidateBuffer,
+        task: Task | None,
+        role: str,
+        update_golds: bool,
     ) -> None:
         self.counts: dict[str, RowCounts] = defaultdict(RowCounts)
         self.changes: Counter[str] = Counter()
@@ -53,6 +59,7 @@ class Merge:
         """How many of the new problems have a `gold_conflict`."""
         self._change = change
         self._candidates = candidates
+        self._task = task
         self._role = role
         self._update_golds = update_golds
         self._agreeing: set[tuple[Golds, Golds]] = set()
@@ -102,7 +109,9 @@ class Merge:
                     catalog.touched.add(key)
             elif golds and entry.golds and golds != entry.golds:
                 differing.setdefault((key, golds), f"{source} row {row}")
-        self._agreeing = agreeing({(catalog.entries[key].golds, golds) for key, golds in differing})
+        self._agreeing = agreeing(
+            self._task, {(catalog.entries[key].golds, golds) for key, golds in differing}
+        )
         for (key, golds), place in differing.items():
             entry = catalog.entries[key]
             # A gold that the user has settled outranks later rows, and an evaluation set's gold
@@ -189,6 +198,7 @@ def commit_candidates(
     store: Workspace,
     candidates: CandidateBuffer,
     sources: Collection[str],
+    task: Task | None,
     held_out: Collection[HeldOutQuestion] = (),
     role: str = "train",
     update_golds: bool = False,
@@ -197,7 +207,7 @@ def commit_candidates(
     with import_lock(store):
         while True:
             change = Transaction(store)
-            merge = Merge(change, candidates, role, update_golds)
+            merge = Merge(change, candidates, task, role, update_golds)
             try:
                 merge.run(sources, held_out)
                 change.commit()

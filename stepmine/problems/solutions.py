@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from stepmine.formats.boxed import last_boxed
 from stepmine.problems.rows import Reason, Rejection
-from stepmine.prompts.boxed import last_boxed
 
 _MARKERS = ("\\boxed", "####", "\\fbox", "nswer is", "inal answer:")
 _ANSWER_IS = re.compile(r"(?:[Ff]inal answer(?: is)?:|[Aa]nswer is:)\s*(.+)")

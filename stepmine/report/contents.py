@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from stepmine import __version__
 from stepmine.curation.catalog import open_catalog, query_errors
+from stepmine.formats import FORMATS, RSTAR, Format
 from stepmine.report import figures
 from stepmine.report.evaluations import consensus_counts, evaluations
 from stepmine.report.funnels import round_funnels
@@ -40,7 +41,14 @@ def gather(workspace: Workspace, only: int | None, named: Sequence[str], trees: 
             | {
                 "settings": _settings(jobs.get(round, {})),
                 "funnels": round_funnels(connection, round),
-                "trees": round_trees(connection, round, named, trees, SAMPLE_BYTES // len(shown)),
+                "trees": round_trees(
+                    connection,
+                    round,
+                    _format(jobs.get(round)),
+                    named,
+                    trees,
+                    SAMPLE_BYTES // len(shown),
+                ),
             }
             for before, round in zip([None, *known], known, strict=False)
             if round in shown
@@ -59,6 +67,10 @@ def _check(known: Sequence[int], only: int | None) -> None:
         raise UsageError("The workspace has no results yet. Make some with `stepmine generate`.")
     if only is not None and only not in known:
         raise UsageError(f"Round {only} has no results. Name one of {', '.join(map(str, known))}.")
+
+
+def _format(job: Record | None) -> Format:
+    return FORMATS.find(job["policy"]["format"] if job else RSTAR).create()
 
 
 def _settings(job: Record) -> Record:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from stepmine.curation.recipe import load_recipe
 from stepmine.curation.views import Connection, quote
+from stepmine.formats import Format
 from stepmine.report.page import to_json
 from stepmine.report.scope import Record, narrow, records
 from stepmine.schemas.errors import UsageError
+from stepmine.schemas.records import Action, Status
 
 MAX_NODES = 2000
 MAX_CHARS = 4000
@@ -76,7 +78,12 @@ def find_problems(connection: Connection, names: Sequence[str], round: int | Non
 
 
 def round_trees(
-    connection: Connection, round: int, named: Sequence[str], count: int, max_bytes: int
+    connection: Connection,
+    round: int,
+    format: Format,
+    named: Sequence[str],
+    count: int,
+    max_bytes: int,
 ) -> list[Record]:
     """The named problems' trees, then those of a sample of `count` that fit in `max_bytes`."""
     sample = [row["problem_id"] for row in records(connection, _SAMPLE, round=round, count=count)]
@@ -98,7 +105,7 @@ def round_trees(
         shown = {node["id"] for node in nodes[key][:MAX_NODES]}
         tree = problems[key[0]] | {
             "tree": key[1],
-            "nodes": nodes[key][:MAX_NODES],
+            "nodes": [_readable(node, format) for node in nodes[key][:MAX_NODES]],
             "nodes_left_out": len(nodes[key]) - len(shown),
             "trajectories": [each for each in trajectories[key] if each["leaf_id"] in shown],
             "pairs": [p for p in pairs[key] if shown >= {p["chosen_id"], p["rejected_id"]}],
@@ -109,6 +116,15 @@ def round_trees(
             max_bytes -= size
             trees.append(tree)
     return trees
+
+
+def _readable(node: Record, format: Format) -> Record:
+    """A step without its markers, and with its output apart. Any other text stays as written."""
+    if node["status"] in (Status.MALFORMED, Status.TRUNCATED) or node["action"] == Action.ROOT:
+        return node
+    step = format.read(Action(node["action"]), node["text"])
+    output = {} if step.output is None else {"stdout": step.output}
+    return node | output | {"text": step.reasoning + step.code}
 
 
 def _by_tree(connection: Connection, query: str) -> defaultdict[tuple[str, int], list[Record]]:

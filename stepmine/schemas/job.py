@@ -9,12 +9,13 @@ from pydantic import (
 )
 
 from stepmine.schemas.model_specs import DiscriminatorSpec, PolicySpec, RewardSpec
+from stepmine.schemas.records import Aggregation
 from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed, not_boolean
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 
 
 class SearchSpec(Spec):
-    strategy: Literal["adaptive", "paper", "mutual"] = "adaptive"
+    strategy: str = "adaptive"
     rollouts: Count = 16
     extra_rollouts: tuple[Count, ...] = ()
     trees: int = Field(default=1, ge=1, le=64)
@@ -26,8 +27,7 @@ class SearchSpec(Spec):
     token_budget: Count = 32768
 
 
-Aggregation = Literal["product", "min", "last", "mean"]
-Method = Literal[
+MethodName = Literal[
     "greedy", "self_consistency", "best_of_n", "weighted_vote", "beam", "mcts", "mutual"
 ]
 RunName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
@@ -36,7 +36,7 @@ RunName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
 class EvaluateSpec(Spec):
     """Test-time search, which never sees a gold."""
 
-    method: Method = "greedy"
+    method: MethodName = "greedy"
     name: Operational[RunName | None] = None
     role: Literal["eval", "train"] = "eval"
     recipe: Resumable[str | None] = None
@@ -49,10 +49,6 @@ class EvaluateSpec(Spec):
     rollouts: int = Field(default=4, ge=1, le=1024)
     trajectories: int = Field(default=1, ge=1, le=1024)
     style: Literal["code", "prose"] = "code"
-
-    @property
-    def needs_reward(self) -> bool:
-        return self.method in ("best_of_n", "weighted_vote", "beam", "mcts")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -131,6 +127,10 @@ class RetrievalSpec(Spec):
         return self
 
 
+class TaskSpec(Spec):
+    name: str = "math"
+
+
 class SandboxSpec(Spec):
     backend: Operational[Literal["docker", "process"]] = "process"
     timeout_seconds: Seconds = 10
@@ -175,6 +175,7 @@ class Job(Spec):
     round: Count = 1
     seed: int = 0
     problems: str | None = None
+    task: TaskSpec = TaskSpec()
     policy: PolicySpec
     reward: RewardSpec | None = None
     search: SearchSpec = SearchSpec()

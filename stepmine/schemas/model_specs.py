@@ -81,6 +81,7 @@ class PolicySpec(ModelSpec):
 
     section = "policy"
 
+    format: str = "rstar"
     prompt: Resumable[Literal["bootstrap", "tuned"]] = "bootstrap"
     prompt_file: Operational[str | None] = None
     chat_template: bool = False

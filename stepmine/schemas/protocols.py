@@ -1,9 +1,18 @@
 """What the search needs of its tools. Implementations retry their own faults, then raise."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from stepmine.schemas.records import Completion, Execution, SampleRequest, ScoreRequest, Verdict
+from stepmine.schemas.records import (
+    Completion,
+    Execution,
+    SampleRequest,
+    ScoreRequest,
+    Step,
+    Verdict,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,7 +26,6 @@ class Policy(Protocol):
         """
 
 
-@runtime_checkable
 class Introspective(Protocol):
     """A policy that shows its hidden states."""
 
@@ -50,11 +58,34 @@ class Sandbox(Protocol):
 
 
 class Grader(Protocol):
-    async def grade(self, golds: Sequence[str], predicted: str | None) -> Verdict:
+    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
         """Judge a prediction against golds, of which any one is right.
 
-        A missing or empty prediction is NO_ANSWER. Raises GraderUnavailable.
+        An empty prediction is NO_ANSWER. Raises GraderUnavailable.
         """
 
     async def same(self, first: str, second: str) -> bool:
         """Whether two predictions are shown to be the same answer. Symmetric; False in doubt."""
+
+
+class Task(Grader, Protocol):
+    """What counts as a right answer. During a search, only `grade` is shown a gold."""
+
+    def open(self) -> AbstractAsyncContextManager[object]:
+        """Start what `grade` and `same` need. It is entered once, before they are called."""
+        return nullcontext()
+
+    def gold(self, text: str) -> str:
+        """An imported row's answer, as it is to be stored. ValueError rejects the row."""
+        return text
+
+    @abstractmethod
+    def answer(self, steps: Sequence[Step]) -> str | None:
+        """The answer that a finished solution gives, if any."""
+
+    @abstractmethod
+    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
+        """As `Grader.grade`. Say WRONG only when sure: it makes a rejected example."""
+
+    async def same(self, first: str, second: str) -> bool:
+        return first == second

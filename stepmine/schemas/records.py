@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
@@ -71,6 +71,32 @@ def drop_cause(status: str, error: str | None) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """One piece of a solution, as data. A format reads it from text, and renders it as text."""
+
+    action: Action
+    reasoning: str = ""
+    code: str = ""
+    output: str | None = None
+    """What the code block that ends here printed. It is always the sandbox's."""
+    is_last: bool = False
+    """Whether the solution ends here."""
+    answer: str | None = None
+    """Set by a format that has its own way to state the answer. Else the task finds it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """What a verifier makes of a solution."""
+
+    verdict: Verdict
+    printed_verdict: Verdict | None = None
+    """The verdict on what its code printed."""
+    printed_agrees: bool | None = None
+    """Whether the answer was shown to equal that output."""
+
+
+@dataclass(frozen=True, slots=True)
 class Execution:
     """The result of the last step of a program."""
 
@@ -117,7 +143,7 @@ class ScoreRequest:
     affinity: str = ""
     question: str = ""
     steps: tuple[tuple[str, ...], ...] = ()
-    """With `question`, each text in its parts, for a model that has a layout of its own."""
+    """With `question`, each text as steps with no markers, for a model with its own layout."""
 
 
 class Finish(StrEnum):
@@ -159,6 +185,23 @@ class Problem:
     failed_before: bool = False
     family_id: str = ""
     """The question that this one rewrites, else its own id."""
+
+
+Aggregation = Literal["product", "min", "last", "mean"]
+"""How a reward model's scores of steps become one score of a solution."""
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """How a run chooses an answer from a finished tree. Its manifest keeps this for regrading."""
+
+    method: str
+    n: int
+    """The method's budget: samples, beam width, trajectories or rollouts."""
+    selector: str
+    """The method's own rule. Every other rule that the tree allows is stored beside it."""
+    aggregations: tuple[Aggregation, ...] = ()
+    """Those that the reward model supports, the run's own first."""
 
 
 @dataclass(frozen=True, slots=True)

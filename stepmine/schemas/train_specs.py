@@ -8,22 +8,22 @@ from pydantic import (
 )
 
 from stepmine.schemas.model_specs import Objective
-from stepmine.schemas.spec import Count, Spec
+from stepmine.schemas.spec import Count, Operational, Spec
 
 
 class TrainSpec(Spec):
     """The published settings for the policy."""
 
-    model: str | None = None
+    model: Operational[str | None] = None
     epochs: float = Field(default=2, gt=0, allow_inf_nan=False)
     batch_size: Count = 128
-    device_batch_size: Count = 4
+    device_batch_size: Operational[Count] = 4
     learning_rate: float = Field(default=7e-6, gt=0, allow_inf_nan=False)
     max_length: Count = 4096
     lora_rank: Count | None = None
-    save_steps: Count = 200
+    save_steps: Operational[Count] = 200
     validation: float = Field(default=0.05, ge=0, lt=1)
-    processes: Count | None = None
+    processes: Operational[Count | None] = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     recipe: str = "sft"
     parameters: dict[str, Any] = Field(default={})

@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
 
-from stepmine.prompts.steps import code_of
 from stepmine.schemas.records import Action, Verdict
 from stepmine.search.source import computes, constants, figures, syntax
 from stepmine.search.tree import Node, Tree
+
+KEEP = 2
+"""How many of the best steps and of the worst are set against each other in pairs."""
 
 _BACKERS = 2
 
@@ -37,11 +39,11 @@ def undisputed(tree: Tree, verdict: Verdict) -> list[Node]:
 
 
 def _numbers(step: Node) -> frozenset[complex]:
-    return constants(code_of(step.text))
+    return constants(step.code)
 
 
 def _prose_likeness(chosen: Node, rejected: Node) -> Contrast:
-    """Words run no code, so a step shows itself wrong only by an answer or a figure of its own."""
+    """A step in words differs in substance only if it answers, or has a number of its own."""
     differs = rejected.terminal or figures(rejected.text) - figures(chosen.text)
     return (
         Contrast.SUBSTANCE if differs and rejected.action != Action.REPHRASE else Contrast.WORDING
@@ -71,18 +73,19 @@ class Evidence:
         """Whether correct trajectories pass through a node, and each has an outvoted step."""
         return bool(self.correct[node]) and not self.reliable[node]
 
-    def is_lone(self, step: Node) -> bool:
-        """Whether a step's number from nowhere lacks the backing of two siblings, or of a third."""
+    def is_unbacked(self, step: Node) -> bool:
+        """Whether a step uses a constant that is not in the question, and too few siblings reach
+        its result: fewer than two, or fewer than a third of them."""
         backers, voters = self._vote(step) or (_BACKERS, 0)
         return backers < _BACKERS or 3 * backers < voters
 
     def is_outvoted(self, step: Node, quorum: int = 2) -> bool:
-        """Whether a step is lone, and most of at least `quorum` siblings came to other results."""
+        """Whether a step is unbacked, and most of `quorum` or more siblings reach other results."""
         backers, voters = self._vote(step) or (0, 0)
-        return voters >= quorum and 2 * backers < voters and self.is_lone(step)
+        return voters >= quorum and 2 * backers < voters and self.is_unbacked(step)
 
     def _vote(self, step: Node) -> tuple[int, int] | None:
-        """How many siblings came to a step's result, at once or in two steps, and how many to any.
+        """How many siblings reach a step's result in one or two steps, and how many have one.
 
         None unless the step uses a number that is not in the question, an earlier step or a sibling
         that disagrees. A rare result alone shows little: on a hard problem the right step is rare.
@@ -118,20 +121,20 @@ class Evidence:
             return _prose_likeness(chosen, rejected)
         if Action.ANSWER in (chosen.action, rejected.action):
             return Contrast.SUBSTANCE
-        first, second = code_of(chosen.text), code_of(rejected.text)
+        first, second = chosen.code, rejected.code
         if syntax(first) == syntax(second) and chosen.action is rejected.action:
             if syntax(first) or figures(first) == figures(second):
                 return Contrast.WORDING
         elif rejected.effect is not None and rejected.effect == chosen.effect:
             return Contrast.SAME_EFFECT
         if self._retraces(rejected) or any(
-            self._retraces(child) and computes(code_of(child.text)) for child in rejected.children
+            self._retraces(child) and computes(child.code) for child in rejected.children
         ):
             return Contrast.ALSO_CORRECT
         return Contrast.SUBSTANCE
 
     def _retraces(self, step: Node) -> bool:
-        """Whether a step made something, and only values that correct trajectories made too."""
+        """Whether a step computed values, all of which correct trajectories computed too."""
         return bool(step.effect) and self._sound.issuperset(step.effect or ())
 
     @cached_property

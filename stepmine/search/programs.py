@@ -1,13 +1,13 @@
-"""Running one tree's programs, each at most once."""
+"""Running the code of one tree's steps, each program at most once."""
 
 from collections.abc import Sequence
 
+from stepmine.concurrency import together
 from stepmine.schemas.protocols import Sandbox
 from stepmine.schemas.records import Execution, Status
+from stepmine.search.effects import Footprint, effect, footprint
 from stepmine.search.source import syntax
-from stepmine.search.steps import together
-
-NOTHING_RUN = Execution(Status.OK, variables={})
+from stepmine.search.tree import Node
 
 
 class Programs:
@@ -15,26 +15,39 @@ class Programs:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._results: dict[tuple[str, ...], Execution] = {(): NOTHING_RUN}
+        self._results: dict[tuple[str, ...], Execution] = {(): Execution(Status.OK, variables={})}
+        self._footprints: dict[Node, Footprint | None] = {}
 
-    async def run(self, prefix: Sequence[str], candidates: Sequence[str]) -> list[Execution]:
-        """Run each candidate after the prefix, which must itself have been run here."""
-        before = _key(prefix)
-        steps = [code for code in prefix if syntax(code)]
-        new = {key: code for code in candidates if (key := before + _key([code])) != before}
-        keys = [key for key in new if key not in self._results]
-        executions = await together(self._sandbox.run([*steps, new[key]]) for key in keys)
-        self._results.update(zip(keys, executions, strict=True))
-        unchanged = Execution(Status.OK, variables=self._results[before].variables)
-        return [
-            self._results[before + _key([code])] if syntax(code) else unchanged
-            for code in candidates
-        ]
+    async def run(self, path: Sequence[Node], candidates: Sequence[Node]) -> None:
+        """Run each candidate after the path, which must have been run here, and note the result."""
+        prefix = [step.code for step in path if syntax(step.code)]
+        programs = {_key([*path, node]): node.code for node in candidates}
+        new = [key for key in programs if key not in self._results]
+        executions = await together(self._sandbox.run([*prefix, programs[key]]) for key in new)
+        self._results.update(zip(new, executions, strict=True))
+        for node in candidates:
+            before, after = self._around(path, node)
+            node.status, node.stdout = after.status, after.stdout
+            if node.status is Status.OK:
+                node.effect = effect(before, after)
+            else:
+                node.error = after.error or f"The step ended as {node.status}."
 
-    def result(self, steps: Sequence[str]) -> Execution:
-        """What a program that has been run left behind."""
-        return self._results[_key(steps)]
+    def leave_same_state(self, path: Sequence[Node], first: Node, second: Node) -> bool:
+        """Whether no later step could tell which of two siblings came before it."""
+        for node in {first, second} - self._footprints.keys():
+            prefix = "".join(step.code for step in path)
+            self._footprints[node] = footprint(prefix, node.code, *self._around(path, node))
+        one, other = self._footprints[first], self._footprints[second]
+        return one is not None and other is not None and one.matches(other)
+
+    def _around(self, path: Sequence[Node], node: Node) -> tuple[Execution, Execution]:
+        """The state before a step, and after it. Comments alone change and print nothing."""
+        before = self._results[_key(path)]
+        if not syntax(node.code):
+            return before, Execution(Status.OK, variables=before.variables)
+        return before, self._results[_key([*path, node])]
 
 
-def _key(steps: Sequence[str]) -> tuple[str, ...]:
-    return tuple(filter(None, map(syntax, steps)))
+def _key(steps: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(filter(None, (syntax(step.code) for step in steps)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from stepmine.schemas.records import Action, Status, Verdict
+from stepmine.schemas.records import Action, Grade, Status, Step, Verdict
 from stepmine.search.source import stated_numbers
 
 REWARDS = {Verdict.CORRECT: 1.0, Verdict.WRONG: -1.0, Verdict.NO_ANSWER: -1.0}
@@ -14,7 +14,7 @@ DEAD_END_REWARD = -1.0
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A candidate step. The columns of the `nodes` table describe these fields."""
+    """A candidate step. The columns of the `nodes` table describe the fields up to `prior`."""
 
     action: Action
     text: str = ""
@@ -49,7 +49,13 @@ class Node:
     closed: bool = False
     """Every way on from here ends in an answer that cannot be graded."""
     endpoint: str | None = None
-    """What wrote it: a server's address, or a model's section of the job. It is not stored."""
+    """What wrote it: a server's address, or the name of a model in the worker."""
+    step: Step | None = None
+    """What `text` was rendered from. None at the root, and if the text is no step."""
+
+    @property
+    def code(self) -> str:
+        return self.step.code if self.step else ""
 
     @property
     def mean_reward(self) -> float | None:
@@ -76,6 +82,8 @@ class Node:
 
 class Tree:
     def __init__(self, question: str = "", passages: Sequence[str] = ()) -> None:
+        self.question, self.passages = question, passages
+        self.prompt_tokens = 0
         self.givens = stated_numbers(" ".join([question, *passages]))
         """The numbers that the question and its passages state."""
         self.root = Node(Action.ROOT)
@@ -115,6 +123,13 @@ class Tree:
 
     def text(self, node: Node) -> str:
         return "".join(step.text for step in self.path(node))
+
+    def end_rollout(self, leaf: Node, grade: Grade | None) -> None:
+        """Store a verifier's grade on the leaf, and back up its reward. A dead end has no grade."""
+        if grade:
+            leaf.verdict, leaf.printed_verdict = grade.verdict, grade.printed_verdict
+            leaf.printed_agrees = grade.printed_agrees
+        self.backpropagate(leaf, leaf.reward)
 
     def backpropagate(self, leaf: Node, reward: float | None) -> None:
         """End a rollout at `leaf`. With no reward nothing is counted, and the leaf is closed."""

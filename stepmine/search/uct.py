@@ -1,14 +1,12 @@
 """Selection by upper confidence bound, and one descent."""
 
 import math
-from typing import Protocol
+from collections.abc import Awaitable, Callable
 
 from stepmine.search.tree import Node
 
-
-class Expander(Protocol):
-    async def expand(self, node: Node) -> None:
-        """Add what the node should have for this visit. With no child, it is a dead end."""
+Expand = Callable[[Node], Awaitable[None]]
+"""Adds the children that a node should have for this visit. With none, it is a dead end."""
 
 
 def score(parent: Node, child: Node, exploration: float) -> float:
@@ -17,7 +15,7 @@ def score(parent: Node, child: Node, exploration: float) -> float:
     return child.q + exploration * math.sqrt(math.log(parent.visits) / child.visits)
 
 
-def select(parent: Node, exploration: float) -> Node:
+def select_child(parent: Node, exploration: float) -> Node:
     """An unvisited child, highest prior first, else the highest score. Ties go to the eldest."""
     children = [child for child in parent.children if not child.closed]
     if unvisited := [child for child in children if not child.visits]:
@@ -25,12 +23,12 @@ def select(parent: Node, exploration: float) -> Node:
     return max(children, key=lambda child: score(parent, child, exploration))
 
 
-async def descend(start: Node, expander: Expander, exploration: float) -> Node:
+async def descend(start: Node, expand: Expand, exploration: float) -> Node:
     """Go down to an answer or a dead end, expanding each node on the way."""
     node = start
     while not node.terminal:
-        await expander.expand(node)
+        await expand(node)
         if not node.children:
             break
-        node = select(node, exploration)
+        node = select_child(node, exploration)
     return node

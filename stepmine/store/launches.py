@@ -37,7 +37,7 @@ _PLAN = pa.schema(
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     """One process's counters, summed since it started."""
 
     started: float
@@ -45,7 +45,7 @@ class Beat:
     counts: dict[str, float] = field(default_factory=dict)
 
 
-def total(beats: Iterable[Beat], counter: str) -> float:
+def total(beats: Iterable[Heartbeat], counter: str) -> float:
     return sum(beat.counts.get(counter, 0) for beat in beats)
 
 
@@ -110,22 +110,22 @@ class Launch:
         with suppress(FileExistsError):
             self.workspace.write_json(self._path(f"finished/{index}"), {})
 
-    def write_beat(self, process: str, beat: Beat, replacing: str | None) -> str:
+    def write_beat(self, process: str, beat: Heartbeat, replacing: str | None) -> str:
         """Publish a process's counters under a new name, which is returned."""
         path = self._path(f"beats/{process}.{unique_name()}.json")
         self.workspace.write_json(path, asdict(beat))
         self.workspace.delete([replacing] if replacing else [])
         return path
 
-    def beats(self, prefix: str = "") -> dict[str, Beat]:
+    def beats(self, prefix: str = "") -> dict[str, Heartbeat]:
         """The latest heartbeat of each process whose name starts with `prefix`."""
-        beats: dict[str, Beat] = {}
+        beats: dict[str, Heartbeat] = {}
         for _ in range(3):  # A beat may be replaced between listing and reading.
             listed = self.workspace.sizes(self._path("beats"))
             paths = [path for path in listed if path.startswith(self._path(f"beats/{prefix}"))]
             records = self.workspace.read_json(paths)
             for path, record in records.items():
-                beats[path.rpartition("/")[2].partition(".")[0]] = Beat(**record)
+                beats[path.rpartition("/")[2].partition(".")[0]] = Heartbeat(**record)
             if len(records) == len(paths):
                 break
         return beats

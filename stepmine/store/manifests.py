@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from stepmine.schemas.errors import StorageError
+from stepmine.schemas.records import Selection
 from stepmine.store.workspace import Workspace
 
 
@@ -26,19 +27,48 @@ def manifest_path(round: int, run: str) -> str:
     return f"manifests/round={round}/{run}.json"
 
 
-def read_manifest(workspace: Workspace, round: int, run: str) -> dict[str, Any]:
+def find_manifest(workspace: Workspace, round: int, run: str) -> dict[str, Any] | None:
+    """None if it is missing or damaged."""
     path = manifest_path(round, run)
+    manifest = workspace.read_json([path]).get(path)
+    return _upgraded(manifest) if manifest else None
+
+
+def read_manifest(workspace: Workspace, round: int, run: str) -> dict[str, Any]:
     for pause in (0, 1):  # Another task of the same run may be writing it.
         time.sleep(pause)
-        if manifest := workspace.read_json([path]).get(path):
-            return dict(manifest)
+        if manifest := find_manifest(workspace, round, run):
+            return manifest
     raise StorageError(
-        f"{workspace.uri(path)} is damaged. Restore it from a copy, or delete it: the next "
-        "call that resumes the run writes it anew, and cannot check its settings."
+        f"{workspace.uri(manifest_path(round, run))} is damaged. Restore it from a copy, or delete "
+        "it: the next call that resumes the run writes it anew, and cannot check its settings."
     )
 
 
 def read_manifests(workspace: Workspace) -> list[dict[str, Any]]:
     """Every readable manifest, by round and run."""
-    manifests = workspace.read_json(list(workspace.sizes("manifests"))).values()
+    manifests = map(_upgraded, workspace.read_json(list(workspace.sizes("manifests"))).values())
     return sorted(manifests, key=lambda manifest: (manifest["round"], manifest["run"]))
+
+
+def stored_selection(manifest: dict[str, Any]) -> Selection | None:
+    """How a run chose its answers, if it did."""
+    stored = manifest.get("selection")
+    return Selection(**stored | {"aggregations": tuple(stored["aggregations"])}) if stored else None
+
+
+def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of the first release, with what it left unsaid: its kind, format and task."""
+    if "kind" in manifest:
+        return manifest
+    job, kind = manifest["job"], manifest["run"].partition("-")[0]
+    evaluate = job.get("evaluate", {})
+    if evaluate.get("samples_from"):
+        kind = "rescore"
+    elif kind in ("round", "pilot"):
+        kind = "consensus" if evaluate else "generate" if "search" in job else "import"
+    job["policy"]["format"] = "lines" if evaluate.get("style") == "prose" else "rstar"
+    job["task"] = {"name": "math"}
+    if kind == "generate":
+        job["search"].setdefault("trees", 1)
+    return manifest | {"kind": kind}

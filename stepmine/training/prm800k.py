@@ -15,17 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepmine.curation.dataset import validation_families
-from stepmine.grading import open_grader
+from stepmine.formats import lines
+from stepmine.formats.lines import Lines
+from stepmine.formats.templates import render
 from stepmine.problems.contamination import Matcher
 from stepmine.problems.identity import problem_id
 from stepmine.problems.readers import open_rows
 from stepmine.problems.sources import Source
-from stepmine.prompts import words
-from stepmine.prompts.templates import TUNED_PROSE, render
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
 from stepmine.schemas.train_specs import RewardTrainSpec
+from stepmine.tasks.math import open_grader
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ async def convert(
                 ) from None
             if not examples:
                 skipped[reason or f"nothing for the objective {spec.objective}"] += 1
-            prompt = render(TUNED_PROSE, question)
+            prompt = render(Lines.tuned_prompt, question)
             kept += (
                 each | {"prompt": prompt + each.get("prompt", ""), "problem_id": key}
                 for each in examples
@@ -158,7 +159,7 @@ async def _outcome(question: dict[str, Any], grader: Grader) -> list[Example]:
     steps, gold = question.get("pre_generated_steps"), question.get("ground_truth_answer")
     if not (steps and gold):
         return []
-    verdict = await grader.grade([str(gold)], question.get("pre_generated_answer"))
+    verdict = await grader.grade([str(gold)], question.get("pre_generated_answer") or "")
     if verdict not in (Verdict.CORRECT, Verdict.WRONG):
         return []
     return [{"completion": "".join(map(_line, steps)), "label": verdict is Verdict.CORRECT}]
@@ -166,4 +167,4 @@ async def _outcome(question: dict[str, Any], grader: Grader) -> list[Example]:
 
 def _line(step: str) -> str:
     """A step in our prose style: one line, with `# Answer` reworded as our closing sentence."""
-    return " ".join(_ANSWER_HEADING.sub(rf"{words.ANSWER} \1.", step.strip()).split()) + "\n"
+    return " ".join(_ANSWER_HEADING.sub(rf"{lines.ANSWER} \1.", step.strip()).split()) + "\n"

@@ -1,12 +1,13 @@
 """The model to be trained: its tokens, its head and its adapters."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSequenceClassification
 
+from stepmine.formats.rstar import Rstar
 from stepmine.models import hub
-from stepmine.prompts.markers import MARKERS
 from stepmine.schemas.errors import UsageError
 from stepmine.training.request import TrainRequest
 
@@ -29,18 +30,20 @@ def prepare(request: TrainRequest) -> tuple[Any, Any]:
     tokenizer = hub.load_tokenizer(request.base)
     if tokenizer.eos_token is None:
         raise UsageError(f"The tokenizer of {request.base.model} has no end-of-text token.")
-    added = _add_tokens(model, tokenizer)
+    # Data that is no export, or one of the first release, names no markers.
+    markers = (request.record["data"]["manifest"] or {}).get("markers", Rstar.markers)
+    added = _add_tokens(model, tokenizer, markers)
     if request.spec.lora_rank:
         model = _with_adapters(model, request, added)
     return model, tokenizer
 
 
 @torch.no_grad()
-def _add_tokens(model: Any, tokenizer: Any) -> list[int]:
+def _add_tokens(model: Any, tokenizer: Any, markers: Sequence[str]) -> list[int]:
     """Add the missing tokens, each embedded as the mean of its former pieces. Returns their ids."""
     # A classifier reads the last token that is not padding, so the closing token must not pad.
     pads_with_end = tokenizer.pad_token in (None, tokenizer.eos_token)
-    wanted = [*MARKERS, _PAD] if pads_with_end else MARKERS
+    wanted = [*markers, _PAD] if pads_with_end else markers
     spellings = {
         token: tokenizer.encode(token, add_special_tokens=False)
         for token in wanted

@@ -5,13 +5,14 @@ import random
 from dataclasses import dataclass
 
 import stepmine
+from stepmine.formats.rstar import Rstar
+from stepmine.labeling.rows import done_rows
 from stepmine.problems.identity import problem_id
-from stepmine.prompts.steps import OPENING
 from stepmine.schemas.records import Action, Problem, Verdict
-from stepmine.search.rows import done_rows
-from stepmine.search.tree import Node, Tree
+from stepmine.search.tree import Tree
 from stepmine.store.attempts import commit, concatenate, to_tables
 from stepmine.store.workspace import Workspace
+from testbed.nodes import rstar_node
 
 GOLD = "7"
 VERDICTS = {GOLD: "correct", "?": "undecided", "slow": "timeout", None: "no_answer"}
@@ -27,7 +28,7 @@ def roll_out(tree, steps, answer, printed=...):
     specs = [
         (
             Action.STEP,
-            f"{'' if i else OPENING}{code}\n<end_of_step>\n",
+            f"{'' if i else Rstar.opening}{code}\n<end_of_step>\n",
             [code.split("#")[0].strip()],
         )
         for i, code in enumerate(steps)
@@ -41,7 +42,7 @@ def roll_out(tree, steps, answer, printed=...):
     node = tree.root
     for action, text, effect in specs:
         known = (child for child in node.children if child.text == text)
-        node = next(known, None) or tree.add(node, Node(action, text, effect=effect))
+        node = next(known, None) or tree.add(node, rstar_node(action, text, effect=effect))
     if answer is not ...:
         node.terminal, node.answer, node.printed = True, answer, printed
         node.verdict, node.printed_verdict = verdict(answer), verdict(printed)

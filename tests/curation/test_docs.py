@@ -9,9 +9,9 @@ import stepmine
 from stepmine.curation.catalog import VIEWS, description
 from stepmine.curation.recipe import load_recipe, packaged_recipes
 from stepmine.curation.views import sql_type
+from stepmine.labeling.flags import FLAGS
 from stepmine.schemas.records import Action, Status, Verdict
 from stepmine.search.evidence import Contrast
-from stepmine.search.flags import FLAGS
 from stepmine.search.tree import Node
 from tests.curation.forest import GOLD, plant, store, tree_of
 

@@ -11,8 +11,8 @@ import pytest
 import stepmine
 from stepmine.curation import dataset
 from stepmine.curation.trainers import PLAIN, TRAINERS
-from stepmine.prompts.steps import OPENING
-from stepmine.prompts.templates import TUNED, render
+from stepmine.formats.rstar import Rstar
+from stepmine.formats.templates import render
 from tests.curation.forest import GOLD, add_problems, plant, store, tree_of
 
 RECIPES = {
@@ -25,8 +25,8 @@ RECIPES = {
 }
 SOLVED = tree_of((["x = 3 + 4"], GOLD), (["x = 3 + 5"], "8"))
 QUESTION = "Is {question} ½\u2028of \\frac{1}{2}?"
-START = render(TUNED, QUESTION, OPENING)
-RIGHT, WRONG = (SOLVED.text(leaf).removeprefix(OPENING) for leaf in SOLVED.leaves())
+START = render(Rstar.tuned_prompt, QUESTION, Rstar.opening)
+RIGHT, WRONG = (SOLVED.text(leaf).removeprefix(Rstar.opening) for leaf in SOLVED.leaves())
 
 
 def contents(folder):
@@ -51,7 +51,7 @@ FIRST_ROWS = {
     ("trl", "pairs"): {"prompt": START, "chosen": RIGHT, "rejected": WRONG},
     ("trl", "step labels"): {
         "prompt": START,
-        "completions": [node.text.removeprefix(OPENING) for node in SOLVED.nodes[1:4]],
+        "completions": [node.text.removeprefix(Rstar.opening) for node in SOLVED.nodes[1:4]],
         "labels": [True] * 3,
     },
     ("trl", "outcome labels"): {"prompt": START, "completion": RIGHT, "label": True},
@@ -81,7 +81,7 @@ FIRST_ROWS = {
         "reward_model": {"ground_truth": GOLD, "style": "rule"},
         "extra_info": {"index": 0, "answers": [GOLD]},
     },
-    ("rstar", "solutions"): {"query": QUESTION, "response": OPENING + RIGHT},
+    ("rstar", "solutions"): {"query": QUESTION, "response": Rstar.opening + RIGHT},
     ("rstar", "pairs"): {
         "prompt": START,
         "pos": RIGHT,
@@ -137,9 +137,11 @@ def test_a_pair_reads_as_the_search_wrote_it(forest, tmp_path, rows_of):
     stepmine.export("ppm", format="trl", out=out, workspace=forest.workspace, validation=0)
     exported = pq.read_table(out / "train.parquet").to_pylist()
     for row, pair in zip(exported, rows_of("ppm", forest.workspace), strict=True):
-        assert row["prompt"] == render(TUNED, pair["question"], pair["prefix"] or OPENING)
+        assert row["prompt"] == render(
+            Rstar.tuned_prompt, pair["question"], pair["prefix"] or Rstar.opening
+        )
         for side in ("chosen", "rejected"):
-            whole = render(TUNED, pair["question"], pair["prefix"] + pair[side])
+            whole = render(Rstar.tuned_prompt, pair["question"], pair["prefix"] + pair[side])
             assert row["prompt"] + row[side] == whole
 
 

@@ -1,8 +1,9 @@
 import pytest
 
+from stepmine.labeling.flags import FLAGS, flags, is_repetitive, prints_a_literal
 from stepmine.schemas.records import Action, Verdict
-from stepmine.search.flags import FLAGS, flags, is_repetitive, prints_a_literal
 from stepmine.search.tree import Node
+from testbed.nodes import rstar_node
 
 
 @pytest.mark.parametrize(
@@ -62,8 +63,8 @@ def test_repetition():
 
 
 def test_every_flag_can_be_raised_and_named_in_a_recipe():
-    loop = [Node(Action.STEP, "x = 5\n<end_of_step>\n")] * 3
-    run = Node(Action.RUN, "print(x)\n<end_of_code>\n<output>5<end_of_output>\n")
+    loop = [rstar_node(Action.STEP, "x = 5\n<end_of_step>\n")] * 3
+    run = rstar_node(Action.RUN, "print(x)\n<end_of_code>\n<output>5<end_of_output>\n")
     leaf = Node(Action.ANSWER, answer="6", verdict=Verdict.CORRECT, printed_verdict=Verdict.WRONG)
     raised = flags([*loop, run, leaf], is_fluke=True)
     assert raised == ["disputed", "unprinted", "literal", "repetitive", "fluke"] == list(FLAGS)

@@ -9,8 +9,8 @@ from statistics import fmean
 import pytest
 
 import stepmine
+from stepmine.labeling.flags import flags
 from stepmine.search.evidence import Evidence
-from stepmine.search.flags import flags
 
 
 def below(node):

@@ -6,7 +6,7 @@ import transformers
 import trl
 
 import stepmine
-from stepmine.prompts.steps import OPENING
+from stepmine.formats.rstar import Rstar
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -57,7 +57,7 @@ def test_sft_trainer_learns_the_completion_after_the_prompts_own_tokens(mined, t
     kinds = trl.SFTTrainer, trl.SFTConfig, transformers.LlamaForCausalLM
     for row, seen in train(*kinds, "sft", mined, tmp_path, tokenizer):
         prompt = tokenizer(row["prompt"])["input_ids"]
-        assert row["prompt"].endswith(OPENING)
+        assert row["prompt"].endswith(Rstar.opening)
         assert seen["input_ids"][: len(prompt)] == prompt
         learnt = [token for token in seen["labels"] if token != -100]
         assert tokenizer.decode(learnt) == row["completion"] + tokenizer.eos_token

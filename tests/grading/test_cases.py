@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from stepmine.grading import gold_fault
-from stepmine.grading.judge import agree, judge
-from stepmine.grading.readings import MAX_CHARACTERS
+from stepmine.tasks.math import gold_fault
+from stepmine.tasks.math.judge import agree, judge
+from stepmine.tasks.math.readings import MAX_CHARACTERS
 
 HERE = Path(__file__).parent
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stepmine.grading import gold_fault
-from stepmine.grading.judge import agree, judge
+from stepmine.tasks.math import gold_fault
+from stepmine.tasks.math.judge import agree, judge
 
 
 @pytest.mark.parametrize(

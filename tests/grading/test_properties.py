@@ -6,11 +6,11 @@ import sympy
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from stepmine.grading import gold_fault
-from stepmine.grading.compare import compare
-from stepmine.grading.decimals import compare_plain
-from stepmine.grading.judge import judge
-from stepmine.grading.parser import parse
+from stepmine.tasks.math import gold_fault
+from stepmine.tasks.math.compare import compare
+from stepmine.tasks.math.decimals import compare_plain
+from stepmine.tasks.math.judge import judge
+from stepmine.tasks.math.parser import parse
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 

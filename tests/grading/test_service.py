@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from stepmine.grading import open_grader, service
 from stepmine.schemas.errors import GraderUnavailable
+from stepmine.tasks.math import open_grader, service
 
 # The gamma function to some 12,000 digits: minutes of work.
 SLOW = ([r"(1/3)! + 10^{-3000}"], r"(1/3)! + 2 \cdot 10^{-3000}")
@@ -20,7 +20,7 @@ SLOW = ([r"(1/3)! + 10^{-3000}"], r"(1/3)! + 2 \cdot 10^{-3000}")
 def graders(parent=None):
     children = (parent or psutil.Process()).children()
     alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in alive if "stepmine.grading.worker" in child.cmdline()]
+    return [child for child in alive if "stepmine.tasks.math.worker" in child.cmdline()]
 
 
 def kill_graders():
@@ -157,7 +157,7 @@ async def test_closing_ends_a_comparison_in_flight():
 
 UNGUARDED_SCRIPT = f"""
 import asyncio, sys
-from stepmine.grading import open_grader
+from stepmine.tasks.math import open_grader
 
 async def main():
     async with open_grader(cpu_seconds=1) as grader:

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 import stepmine
-from benchmarks.rig import all_rows
-from stepmine.pipelines.work import Work
-from stepmine.prompts import markers
+from stepmine.formats import markers
+from stepmine.runs.kinds.generate import Generate
+from testbed.rig import all_rows
 from tests.support.completions_server import error
 from tests.support.faulty_server import MARKER_TOKENS, job_for, serving
 from tests.support.simulated import import_simulated
@@ -263,10 +263,10 @@ def test_doctor_gets_a_real_step_from_each_endpoint(tmp_path):
 
 
 def test_a_bug_in_a_worker_keeps_its_traceback(tmp_path, monkeypatch, caplog):
-    async def a_buggy_function(self):
+    async def a_buggy_function(*_):
         raise KeyError("oops")
 
-    monkeypatch.setattr(Work, "rows", a_buggy_function)
+    monkeypatch.setattr(Generate, "process", a_buggy_function)
     workspace = import_simulated(tmp_path, 2)
     with serving() as server:
         assert stepmine.generate(job_for(server), workspace=workspace).failed == 2

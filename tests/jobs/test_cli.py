@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 import stepmine
-from benchmarks.rig import start_generate
-from benchmarks.simulation.server import serving
+from testbed.rig import start_generate
+from testbed.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
 
 

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import stepmine
-from stepmine.prompts.templates import TUNED_PROSE, render
+from stepmine.formats.lines import Lines
+from stepmine.formats.templates import render
 from tests.jobs.test_evaluate import rows, write
 from tests.support.talker import Talker, serving
 
@@ -69,7 +70,7 @@ def test_a_recipe_takes_them_only_when_asked(recipe, mixed, mined, tmp_path):
     gold = exported(recipe, mined, tmp_path / "gold")
     assert exported(recipe, mixed, tmp_path / "default") == gold
     added = [row for row in exported(recipe, mixed, tmp_path / "both", **BOTH) if row not in gold]
-    prompts = tuple(render(TUNED_PROSE, question) for question, _ in SUMS)
+    prompts = tuple(render(Lines.tuned_prompt, question) for question, _ in SUMS)
     assert added
     assert all(row["prompt"].startswith(prompts) for row in added)
     assert "agreement of two models" in (tmp_path / "both/README.md").read_text()

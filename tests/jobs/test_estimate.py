@@ -3,7 +3,7 @@ import random
 import pytest
 
 import stepmine
-from stepmine.jobs.projection import Interval, project_count, project_sum
+from stepmine.runs.projection import Interval, project_count, project_sum
 from tests.support.simulated import simulated_job
 
 

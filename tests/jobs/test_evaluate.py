@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 import stepmine
-from benchmarks.rig import all_rows
-from benchmarks.simulation.server import serving as serving_puzzles
-from benchmarks.simulation.world import write_problems
 from stepmine.training.metrics import wilson
+from testbed.rig import all_rows
+from testbed.simulation.server import serving as serving_puzzles
+from testbed.simulation.world import write_problems
 from tests.support.simulated import simulated_job
 from tests.support.talker import Talker, serving
 

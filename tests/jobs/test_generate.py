@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import stepmine
-from benchmarks.replay import replay
-from benchmarks.rig import all_rows
-from benchmarks.simulation.server import serving
-from stepmine.pipelines.graph import MineShard
-from stepmine.pipelines.work import Work
+from stepmine.pipelines.graph import SearchShard
+from stepmine.runs.kinds.generate import Generate
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.result_tables import TREE_TABLES
+from testbed.replay import replay
+from testbed.rig import all_rows
+from testbed.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
 
 
@@ -70,13 +70,13 @@ def test_rows_do_not_depend_on_how_the_work_is_divided(mined, simulated_server, 
 
 
 def test_dofns_run_off_the_main_thread(simulated_server, tmp_path, monkeypatch):
-    threads, process = set(), MineShard.process
+    threads, process = set(), SearchShard.process
 
     def recording(self, shard):
         threads.add(threading.current_thread())
         process(self, shard)
 
-    monkeypatch.setattr(MineShard, "process", recording)
+    monkeypatch.setattr(SearchShard, "process", recording)
     job = simulated_job(simulated_server, search={"strategy": "paper", "answer": "output"})
     summary = stepmine.generate(job, workspace=import_simulated(tmp_path, 4))
     assert summary.solved > 0
@@ -100,15 +100,15 @@ def test_a_failed_problem_is_a_row_and_alone_is_retried(
     mined, simulated_server, tmp_path, monkeypatch
 ):
     workspace, job = import_simulated(tmp_path, 24), simulated_job(simulated_server)
-    solve = Work.rows
+    solve = Generate.process
 
-    async def flaky(self):
-        if self._problem.question.startswith(("Puzzle 0-3.", "Puzzle 0-7.")):
+    async def flaky(self, problem, tools):
+        if problem.question.startswith(("Puzzle 0-3.", "Puzzle 0-7.")):
             raise SandboxUnavailable("The sandbox is gone.")
-        return await solve(self)
+        return await solve(self, problem, tools)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Work, "rows", flaky)
+        patch.setattr(Generate, "process", flaky)
         summary = stepmine.generate(job, workspace=workspace)
     assert (summary.done, summary.failed) == (22, 2)
     assert rows(workspace, "SELECT DISTINCT error FROM outcomes WHERE status = 'failed'") == [
@@ -140,7 +140,7 @@ def test_problems_that_always_fail_cannot_keep_a_round_from_ending(simulated_ser
 def test_a_resume_with_another_grader_says_to_regrade(
     mined_copy, simulated_server, monkeypatch, caplog
 ):
-    monkeypatch.setattr("stepmine.jobs.manifest.GRADER_VERSION", "next")
+    monkeypatch.setattr("stepmine.runs.manifest.GRADER_VERSION", "next")
     stepmine.generate(simulated_job(simulated_server), workspace=mined_copy)
     assert "stepmine regrade --round 1" in caplog.text
 

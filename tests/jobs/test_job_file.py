@@ -4,9 +4,13 @@ import pytest
 
 from stepmine import UsageError, load_job
 from stepmine.jobs.job_file import known_keys
-from stepmine.jobs.preflight import policy_template
+from stepmine.runs.kinds.generate import Generate
 
 ROOT = Path(__file__).parents[2]
+
+
+def prompt_of(job):
+    return Generate.plan(None, job).toolset.generators["policy"].prompts["solve"]
 
 
 def test_presets_hold_the_published_budgets():
@@ -67,13 +71,13 @@ def test_paths_are_relative_to_the_file(tmp_path, encoding):
     (tmp_path / "mine.txt").write_text("Solve {x}: {question}  \n\n")
     text = "policy:\r\n  model: m\r\n  prompt_file: mine.txt\r\n"
     (tmp_path / "job.yaml").write_text(text, encoding=encoding)
-    assert policy_template(load_job(tmp_path / "job.yaml").policy) == "Solve {x}: {question}\n"
+    assert prompt_of(load_job(tmp_path / "job.yaml")) == "Solve {x}: {question}\n"
 
 
 def test_a_prompt_file_needs_a_place_for_the_question(tmp_path):
     (tmp_path / "mine.txt").write_text("Solve it.")
     with pytest.raises(UsageError, match="exactly once"):
-        policy_template(load_job("demo", {"policy.prompt_file": str(tmp_path / "mine.txt")}).policy)
+        prompt_of(load_job("demo", {"policy.prompt_file": str(tmp_path / "mine.txt")}))
 
 
 def test_every_key_is_documented():

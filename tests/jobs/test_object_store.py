@@ -14,9 +14,9 @@ import pytest
 import s3fs
 
 import stepmine
-from benchmarks.rig import all_rows
-from benchmarks.simulation.world import write_problems
 from stepmine.store.workspace import Workspace
+from testbed.rig import all_rows
+from testbed.simulation.world import write_problems
 from tests.support.simulated import simulated_job
 
 pytestmark = pytest.mark.skipif(

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import stepmine
-from benchmarks.rig import all_rows
 from stepmine.schemas.errors import StorageError
+from testbed.rig import all_rows
 from tests.support.simulated import import_simulated, simulated_job
 
 

@@ -10,12 +10,12 @@ import torch
 import transformers
 
 from stepmine.models import open_policy
-from stepmine.models.embedded import attention
-from stepmine.models.embedded.call import SampleCall
-from stepmine.models.embedded.decoder import Decoder
-from stepmine.models.embedded.engine import Engine
-from stepmine.models.embedded.sampling import pick
-from stepmine.models.embedded.sequence import Vocabulary
+from stepmine.models.torch import attention
+from stepmine.models.torch.call import SampleCall
+from stepmine.models.torch.decoder import Decoder
+from stepmine.models.torch.engine import Engine
+from stepmine.models.torch.sampling import pick
+from stepmine.models.torch.sequence import Vocabulary
 from stepmine.schemas.errors import PolicyUnavailable, PromptTooLong, RequestRejected, UsageError
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Finish, SampleRequest

@@ -27,8 +27,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 TOKEN, TOKEN_ID = "<extra_0>", 151651
 STEPS = (
-    "<code>\nx = 30 - 7\n<end_of_step>\n",
-    "print(x)\n<end_of_code>\n<output>23<end_of_output>\n",
+    "x = 30 - 7",
+    "print(x)\n\nOutput: 23",
 )
 REQUEST = ScoreRequest(
     texts=("",) * 3,

@@ -18,10 +18,11 @@ import torch
 import transformers
 
 import stepmine
+from stepmine.formats.rstar import Rstar
+from stepmine.formats.templates import render
 from stepmine.models import check_reward, open_reward
 from stepmine.models.calibration import CONFIG_KEY, read_calibration
-from stepmine.models.embedded.decoder import Decoder
-from stepmine.prompts.templates import TUNED, render
+from stepmine.models.torch.decoder import Decoder
 from stepmine.schemas.errors import PolicyUnavailable, PromptTooLong, UsageError
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
@@ -33,7 +34,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENGINE_ARGS = {"dtype": "float32", "enforce_eager": True, "max_model_len": 256}
 STEPS = [f"<code>\n# Take {n} from 30\nx = 30 - {n}\n<end_of_step>\n" for n in (2, 7, 11)]
 TEXTS = tuple(
-    render(TUNED, "Ada has 30 pens, and loses 7. How many now?", steps)
+    render(Rstar.tuned_prompt, "Ada has 30 pens, and loses 7. How many now?", steps)
     for steps in (*STEPS, STEPS[1] + "print(x)\n<end_of_code>\n<output>23<end_of_output>\n")
 )
 

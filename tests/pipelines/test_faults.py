@@ -1,5 +1,5 @@
-from benchmarks.faults import disturbed, undisturbed
-from benchmarks.rig import all_rows
+from testbed.faults import disturbed, undisturbed
+from testbed.rig import all_rows
 
 
 def test_kills_restarts_and_failing_requests_change_no_row(tmp_path):

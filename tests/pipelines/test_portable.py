@@ -12,12 +12,15 @@ from apache_beam.internal import pickler
 from apache_beam.runners.portability.stager import Stager
 
 from stepmine import UsageError, load_job
-from stepmine.pipelines.graph import MineShard, build_pipeline, pipeline_options
+from stepmine.pipelines.graph import SearchShard, build_pipeline, pipeline_options
 from stepmine.pipelines.order import WorkOrder
+from stepmine.runs.kinds.generate import Generate
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "deploy/worker.Dockerfile").read_text()
-ORDER = WorkOrder("s3://bucket/math", "launch", "round-1", load_job("round1"), "{question}")
+OWN_STRATEGY = f"search.strategy={ROOT}/examples/independent_rollouts.py:IndependentRollouts"
+PLAN = Generate.plan(None, load_job("round1", [OWN_STRATEGY]))
+ORDER = WorkOrder("s3://bucket/math", "launch", 1, PLAN.job.run, PLAN.kind, PLAN.toolset)
 
 
 def test_flink_options_pass_through_and_the_graph_becomes_a_portable_job():
@@ -27,7 +30,7 @@ def test_flink_options_pass_through_and_the_graph_becomes_a_portable_job():
     assert options.get_all_options()["parallelism"] == 8
     proto = build_pipeline(ORDER, range(5), options).to_runner_api()
     transforms = proto.components.transforms.values()
-    (mine,) = [each for each in transforms if each.unique_name == "Mine"]
+    (mine,) = [each for each in transforms if each.unique_name == "Search"]
     assert mine.spec.urn == "beam:transform:pardo:v1"
 
 
@@ -37,7 +40,7 @@ def test_dataflow_options_pass_through():
 
 
 def test_the_dofn_survives_beams_pickler():
-    assert pickler.loads(pickler.dumps(MineShard(ORDER)))._order == ORDER
+    assert pickler.loads(pickler.dumps(SearchShard(ORDER)))._order == ORDER
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import stepmine
 from stepmine.curation.backlog import Backlog
 from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.worker import Worker
-from stepmine.prompts.templates import TUNED
-from stepmine.store.launches import DRIVER, Beat, Launch
+from stepmine.runs.kinds.generate import Generate
+from stepmine.store.launches import DRIVER, Heartbeat, Launch
 from stepmine.store.workspace import Workspace
 from tests.support.simulated import import_simulated, simulated_job
 
@@ -21,8 +21,9 @@ def order(simulated_server, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("stepmine.store.launches._host", lambda: "elsewhere")
         launch = Launch.create(store, 1, "round-1", 4)
-    launch.write_plan(Backlog(store, job.run, ()).shards())
-    return WorkOrder(store.uri(), launch.name, "round-1", job, TUNED)
+    plan = Generate.plan(store, job)
+    launch.write_plan(Backlog(store, job.run, (), plan.scope).shards())
+    return WorkOrder(store.uri(), launch.name, 1, job.run, plan.kind, plan.toolset)
 
 
 def test_a_finished_shard_that_is_handed_out_again_costs_no_request(order, simulated_server):
@@ -38,7 +39,7 @@ def test_a_finished_shard_that_is_handed_out_again_costs_no_request(order, simul
 
 def test_an_idle_worker_ends_once_its_driver_is_silent(order, monkeypatch):
     launch = order.open_launch()
-    launch.write_beat(DRIVER, Beat(0, time.time()), None)
+    launch.write_beat(DRIVER, Heartbeat(0, time.time()), None)
     worker = Worker(order)
     worker.admit(0)
     worker.drain()

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import stepmine
-from benchmarks.synthetic_workspace import build
+from testbed.synthetic_workspace import build
 
 
 @pytest.fixture(scope="package")

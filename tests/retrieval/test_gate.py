@@ -2,9 +2,8 @@
 
 import pytest
 
+from stepmine.retrieval.gate import Draft, retrieve_in_doubt
 from stepmine.schemas.records import Passage
-from stepmine.search.blind.gate import retrieve_in_doubt
-from stepmine.search.blind.think import Draft
 from stepmine.search.tree import Tree
 
 
@@ -25,7 +24,7 @@ async def test_it_retrieves_until_the_prober_is_content(confidences, corpus, exp
         return [Passage(text, text, 1.0) for text in corpus if text not in seen][:1]
 
     async def drafter(passages):
-        return Draft(Tree(), "", f"knows {''.join(passages)}", 0)
+        return Draft(Tree(), "", f"knows {''.join(passages)}")
 
     async def probe(draft):
         return next(unread), 0.75 if draft.text == "knows " else 0.0  # Only the first counts.

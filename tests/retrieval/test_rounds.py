@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import stepmine
-from benchmarks.rig import all_rows
-from stepmine.prompts.templates import TUNED, render
+from stepmine.formats.rstar import Rstar
+from stepmine.formats.templates import render
+from testbed.rig import all_rows
 from tests.jobs.test_evaluate import rows
 from tests.support.talker import Talker, serving
 
@@ -65,7 +66,9 @@ def test_no_problem_sees_its_own_solution_or_its_copys(rounds):
         assert sorted(passages) == sorted(others)  # All six others, though it asked for eight.
         own = [prompt for prompt in prompts if f"\n{question}\n<|assistant|>" in prompt]
         assert own
-        assert all(prompt.startswith(render(TUNED, question, "", passages)) for prompt in own)
+        assert all(
+            prompt.startswith(render(Rstar.tuned_prompt, question, "", passages)) for prompt in own
+        )
         assert all(prompt.count(theme) == 1 for prompt in own)
 
 
@@ -84,7 +87,9 @@ def test_an_export_has_the_passages_that_each_example_was_written_with(rounds, t
     written = [row["prompt"] for row in exported("trl", 2)]
     assert len(written) == 8
     assert set(written) <= set(prompts)
-    assert [render(TUNED, row["query"], "<code>\n") for row in exported("rstar", 2)] == written
+    assert [
+        render(Rstar.tuned_prompt, row["query"], "<code>\n") for row in exported("rstar", 2)
+    ] == written
     assert [len(row["passages"]) for row in exported("parquet", 2)] == [6] * 8
     assert not any("Passage:" in row["prompt"] for row in exported("trl", 1))
     (mine := tmp_path / "mine.sql").write_text("SELECT problem_id, text FROM sft")

@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from benchmarks.sandbox_stress import Containers, Processes, alive, stress
 from stepmine.sandbox import open_sandbox, server, server_pool
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Status
+from testbed.sandbox_stress import Containers, Processes, alive, stress
 from tests.support.sandboxes import sandbox_spec
 
 NAP = "import time; time.sleep(0.4); print('awake')"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepmine.search.pairs import step_pairs
+from stepmine.labeling.pairs import step_pairs
 from tests.support.scripted import ScriptedPolicy, last, solve, step
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

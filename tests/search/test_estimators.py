@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepmine.search.blind.selectors import Selector
-from stepmine.search.estimators import budgets, expected_accuracy, pass_at_k
+from stepmine.evaluation.estimators import budgets, expected_accuracy, pass_at_k
+from stepmine.evaluation.selectors import Selector
 
 # An answer (0 is correct, -1 is none) and a score. Scores tie often, and add up exactly.
 pools = st.lists(

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.simulation.policy import SimulatedPolicy
-from benchmarks.simulation.world import make_problems
-from stepmine.search.pairs import final_pairs, step_pairs
+from stepmine.labeling.pairs import final_pairs, step_pairs
+from testbed.simulation.policy import SimulatedPolicy
+from testbed.simulation.world import make_problems
 from tests.support.scripted import solve
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -2,16 +2,15 @@
 
 import pytest
 
-from benchmarks.simulation.policy import SimulatedPolicy
-from benchmarks.simulation.world import make_problems, progress, split
-from stepmine.prompts.templates import TUNED, render
+from stepmine.formats.rstar import Rstar
+from stepmine.formats.templates import render
+from stepmine.labeling.rows import done_rows
 from stepmine.schemas.errors import PromptTooLong
 from stepmine.schemas.job import Job
 from stepmine.schemas.records import Problem, Status, Verdict
-from stepmine.search.judge import gold_reward
-from stepmine.search.rows import done_rows
-from stepmine.search.solve import Solver
-from tests.support.scripted import ScriptedPolicy, answer, last, solve, step
+from testbed.simulation.policy import SimulatedPolicy
+from testbed.simulation.world import make_problems, progress, split
+from tests.support.scripted import ScriptedPolicy, answer, grow, last, solve, step, tools_for
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -60,7 +59,9 @@ async def test_each_kept_step_is_scored_once_on_the_text_that_exports_hold(tools
     settings = {"strategy": strategy, "rollouts": 6, "candidates": 3}
     tree = await solve(SimulatedPolicy(), tools, gold, question, scorer, **settings)
     kept = [node for node in tree.nodes[1:] if node.status is Status.OK]
-    assert sorted(scorer.texts) == sorted(render(TUNED, question, tree.text(n)) for n in kept)
+    assert sorted(scorer.texts) == sorted(
+        render(Rstar.tuned_prompt, question, tree.text(n)) for n in kept
+    )
     assert [node for node in tree.nodes if node.prior is not None] == kept
 
 
@@ -99,9 +100,8 @@ async def test_steps_beyond_the_reward_models_context_go_unscored(tools):
 async def search_trees(tools, gold, **search):
     problem = make_problems(1, seed=0)[0]
     job = Job(policy={"model": "simulated"}, search={"candidates": 3} | search)
-    solver = Solver(job, TUNED, SimulatedPolicy(), tools[0])
-    reward = gold_reward(tools[1], [gold or problem["answer"]])
-    return (await solver.solve("problem", problem["question"], reward))[0]
+    own = tools_for(job, SimulatedPolicy(), tools)
+    return await grow(job, own, problem["question"], gold or problem["answer"])
 
 
 async def test_a_second_tree_has_its_own_seed_and_leaves_the_first_alone(tools):
@@ -118,3 +118,14 @@ async def test_only_the_last_tree_escalates_and_only_if_none_has_solved(tools):
     settings = {"strategy": "paper", "rollouts": 4, "trees": 2, "extra_rollouts": [2, 3]}
     assert [tree.rollouts for tree in await search_trees(tools, "0.5", **settings)] == [4, 9]
     assert [tree.rollouts for tree in await search_trees(tools, None, **settings)] == [4, 4]
+
+
+async def test_a_per_step_model_is_given_steps_with_no_markers(tools):
+    class Recorder:
+        async def score(self, request):
+            self.steps = request.steps
+            return [0.0] * len(request.steps)
+
+    settings = {"strategy": "paper", "rollouts": 1, "candidates": 1}
+    await solve(three_ways(), tools, "1", reward_model=(model := Recorder()), **settings)
+    assert model.steps == (("x = 1", "print(x)\n\nOutput: 1", "\\boxed{1}"),)

@@ -2,25 +2,21 @@
 
 import pytest
 
-from stepmine.prompts.templates import TUNED
 from stepmine.schemas.job import Job
-from stepmine.search.code_steps import CodeSteps
 from stepmine.search.tree import Tree
-from tests.support.scripted import ScriptedPolicy, step
+from tests.support.scripted import ScriptedPolicy, step, tools_for
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PREFIX = "apples = 5\npears = 5\nlazy = iter(range(9))"
 
 
-async def are_merged(sandbox, first, second):
+async def are_merged(tools, first, second):
     policy = ScriptedPolicy({"<code>": [step(PREFIX)], "lazy = iter": [step(first), step(second)]})
     tree, job = Tree(), Job(policy={"model": "scripted"})
-    steps = CodeSteps(
-        tree, "?", seed=0, job=job, template=TUNED, policy=policy, sandbox=sandbox, merge=True
-    )
-    (parent,) = await steps.sample(tree.root, 1)
-    kept, other = await steps.sample(parent, 2)
+    expander = tools_for(job, policy, tools).expander(tree, job.search, seed=0)
+    (parent,) = await expander.sample(tree.root, 1)
+    kept, other = await expander.sample(parent, 2, merge=True)
     assert kept.status == "ok"
     assert other.status in ("ok", "duplicate")
     return other.duplicate_of == kept.node_id
@@ -38,7 +34,7 @@ async def are_merged(sandbox, first, second):
     ],
 )
 async def test_steps_that_leave_the_same_state_are_merged(tools, first, second):
-    assert await are_merged(tools[0], first, second)
+    assert await are_merged(tools, first, second)
 
 
 @pytest.mark.parametrize(
@@ -63,4 +59,4 @@ async def test_steps_that_leave_the_same_state_are_merged(tools, first, second):
     ],
 )
 async def test_steps_that_may_differ_are_kept_apart(tools, first, second):
-    assert not await are_merged(tools[0], first, second)
+    assert not await are_merged(tools, first, second)

@@ -1,22 +1,22 @@
 """Mutual reasoning, on cases worked by hand."""
 
 from collections import Counter
+from functools import partial
 
 import pytest
 
-from stepmine.jobs.preflight import prose_templates
-from stepmine.prompts import words
+from stepmine.evaluation.mutual import Mutual, scored_ballots
+from stepmine.formats import lines
+from stepmine.runs.models import prompts
 from stepmine.schemas.job import Job, MutualSpec
-from stepmine.schemas.purposes import Selection
-from stepmine.schemas.records import Action, Completion, Finish, Status
-from stepmine.search.blind.answers import Answers
-from stepmine.search.blind.ballots import mutual_ballots
-from stepmine.search.blind.discriminator import Discriminator
-from stepmine.search.blind.mutual import quotas
-from stepmine.search.blind.selectors import selectors
-from stepmine.search.blind.think import Thinker
-from stepmine.search.prose_steps import candidate
+from stepmine.schemas.records import Action, Completion, Finish, Problem, Selection, Status
+from stepmine.search.answer_groups import AnswerGroups
+from stepmine.search.expander import Expander
+from stepmine.search.generator import Generator
+from stepmine.search.seeds import evaluation_seed
+from stepmine.search.strategies.mutual import quotas
 from stepmine.search.tree import Node, Tree
+from stepmine.search.verifier import no_verifier
 from tests.support.talker import Talker
 
 A1, A2, A3, A4, A5 = map(Action, ("line", "rest", "subquestion", "reanswer", "rephrase"))
@@ -27,12 +27,21 @@ async def same(first, second):
     return float(first) == float(second)
 
 
+def generator(policy, job):
+    return Generator(policy, job.policy, prompts(job, job.policy, lines.Lines(), in_words=True))
+
+
+def expander_for(policy, job):
+    problem = Problem("problem", "What is 20 plus 22?", ())
+    tools = {"format": lines.Lines(), "generator": generator(policy, job), "find_answer": None}
+    return Expander(Tree(problem.question), job.search, evaluation_seed(job, problem, 0), **tools)
+
+
 async def think(second=None, talker=None, **mutual):
-    job = Job(policy={"model": "talker"}, mutual=mutual, evaluate={"style": "prose"})
-    prose = prose_templates(job.prose, job.policy)
-    checker = second and Discriminator(second, job.policy, prose)
-    thinker = Thinker(job, "", prose, talker or Talker(), None, same, None, checker)
-    (tree,), _ = await thinker.think("problem", "What is 20 plus 22?", SELECTION)
+    job = Job(policy={"model": "talker"}, mutual=mutual)
+    expander = expander_for(talker or Talker(), job)
+    strategy = Mutual().strategy(job, SELECTION, same, second and generator(second, job))
+    await strategy.search(tree := expander.tree, expander, no_verifier)
     return tree
 
 
@@ -104,8 +113,8 @@ def voted(*solutions):
 
 
 async def winners(tree):
-    ballots = await mutual_ballots(tree, Answers(same))
-    chosen = selectors(tree, ballots, SELECTION)
+    ballots = await scored_ballots(tree, AnswerGroups(same))
+    chosen = Mutual().selectors(tree, SELECTION, ballots)
     return ballots, {name: ballots[each.winner()].end.answer for name, each in chosen.items()}
 
 
@@ -141,7 +150,7 @@ async def test_the_discriminator_is_shown_a_beginning_and_never_the_answer():
     solutions = [tree.text(leaf) for leaf in tree.leaves()]
     assert len(shown) == len(solutions) > 10
     for start in shown:
-        assert words.ANSWER not in start
+        assert lines.ANSWER not in start
         assert any(
             each.startswith(start) and 0.2 <= len(start.split()) / len(each.split()) <= 0.8
             for each in solutions
@@ -150,11 +159,11 @@ async def test_the_discriminator_is_shown_a_beginning_and_never_the_answer():
 
 def test_the_mask_covers_its_whole_range_and_no_more():
     solution = " ".join(f"w{index}" for index in range(16)) + "\nThe answer is 3.\n"  # 20 words.
-    counts = Counter(len(words.masked(solution, (0.2, 0.8), d / 1300).split()) for d in range(1300))
+    counts = Counter(len(lines.masked(solution, (0.2, 0.8), d / 1300).split()) for d in range(1300))
     assert counts == dict.fromkeys(range(4, 17), 100)
-    assert words.masked("So 1 + 2 = 3. The answer is 3 in all.", (0.8, 0.8), 0) == "So 1 + 2 = 3."
-    assert words.masked("Add.\nSo 3 + 4 = 7 and the answer is 7.", (0.8, 0.8), 0) == "Add.\n"
-    assert words.masked("The answer is 3.\n", (0.2, 0.8), 0.99) == ""
+    assert lines.masked("So 1 + 2 = 3. The answer is 3 in all.", (0.8, 0.8), 0) == "So 1 + 2 = 3."
+    assert lines.masked("Add.\nSo 3 + 4 = 7 and the answer is 7.", (0.8, 0.8), 0) == "Add.\n"
+    assert lines.masked("The answer is 3.\n", (0.2, 0.8), 0.99) == ""
 
 
 @pytest.mark.parametrize(
@@ -175,5 +184,9 @@ def test_the_mask_covers_its_whole_range_and_no_more():
     ],
 )
 def test_reading_the_rest_of_a_solution(text, finish, status, answer):
-    node = candidate(A2, "", Completion(text, finish))
+    expander, parse = (
+        expander_for(None, Job(policy={"model": "m"})),
+        partial(lines.parse_action, A2, ""),
+    )
+    node = expander.candidate(expander.tree.root, Completion(text, finish), parse)
     assert (node.status, node.answer, node.terminal) == (status, answer, answer is not None)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from stepmine.labeling.pairs import final_pairs, step_pairs
+from stepmine.labeling.rows import done_rows
 from stepmine.schemas.records import Action, Problem, Status
-from stepmine.search.pairs import final_pairs, step_pairs
-from stepmine.search.rows import done_rows
 from stepmine.search.tree import Node, Tree
 from tests.support.scripted import add_leaf, add_step
 

@@ -7,12 +7,13 @@ from collections import defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stepmine.formats.rstar import Rstar
+from stepmine.labeling.rows import done_rows, unlabelled_trees
 from stepmine.schemas.job import SearchSpec
-from stepmine.schemas.records import Action, Problem, Status, Verdict
-from stepmine.search import paper
-from stepmine.search.adaptive import Adaptive
-from stepmine.search.rows import done_rows, unlabelled_trees
-from stepmine.search.tree import Node, Tree
+from stepmine.schemas.records import Action, Grade, Problem, Status, Verdict
+from stepmine.search.strategies import STRATEGIES
+from stepmine.search.tree import Tree
+from testbed.nodes import rstar_node
 
 PROBLEM = Problem("id", "question", ("1",))
 VERDICTS = [Verdict.CORRECT] * 4 + [Verdict.WRONG] * 4 + list(Verdict)
@@ -40,7 +41,7 @@ class RandomSteps:
         if not node.sampled:
             await self.sample(node, self.spec.candidates)
 
-    async def sample(self, parent, n):
+    async def sample(self, parent, n, merge=False):
         if parent.depth >= self.spec.max_depth:
             return []
         return [self.tree.add(parent, self.candidate(parent)) for _ in range(n)]
@@ -50,10 +51,13 @@ class RandomSteps:
 
     def candidate(self, parent):
         value, name = str(self.rng.randrange(4)), f"v{len(self.tree.nodes)}"
-        node = Node(Action.STEP, f"{name} = {value} + 0\n", effect=[value + str(parent.depth)])
+        node = rstar_node(
+            Action.STEP, f"{name} = {value} + 0\n", effect=[value + str(parent.depth)]
+        )
         node.generated_tokens = 10
         if self.rng.random() < 0.35:
             node.action, node.terminal, node.answer = Action.ANSWER, True, name
+            node.step = Rstar().read(node.action, node.text)
         twins = [c for c in parent.children if (c.effect, c.action) == (node.effect, node.action)]
         if self.rng.random() < 0.15:
             node.status, node.effect = Status.EXCEPTION, None
@@ -63,22 +67,17 @@ class RandomSteps:
 
 
 def judge(seed):
-    async def reward(leaf):
-        if leaf.terminal:
-            rng = random.Random(f"{seed} {leaf.node_id}")
-            leaf.verdict = rng.choice(VERDICTS)
-            leaf.printed_verdict = rng.choice([leaf.verdict] * 6 + VERDICTS[3:5])
-        return leaf.reward
+    async def verifier(leaf):
+        rng = random.Random(f"{seed} {leaf.node_id}")
+        verdict = rng.choice(VERDICTS)
+        return Grade(verdict, rng.choice([verdict] * 6 + VERDICTS[3:5])) if leaf.terminal else None
 
-    return reward
+    return verifier
 
 
 def grow(spec, seed):
-    tree = Tree()
-    arguments = (tree, RandomSteps(tree, spec, seed), judge(seed), spec)
-    asyncio.run(
-        paper.search(*arguments) if spec.strategy == "paper" else Adaptive(*arguments).search()
-    )
+    tree, strategy = Tree(), STRATEGIES.find(spec.strategy).create()
+    asyncio.run(strategy.search(tree, RandomSteps(tree, spec, seed), judge(seed)))
     return tree
 
 
@@ -150,11 +149,11 @@ def test_rows_agree_with_each_other(spec, seed):
 @trees
 def test_stored_rows_are_enough_to_label_the_tree_again(spec, seed):
     rows = done_rows("run", PROBLEM, grow(spec, seed), 0)
-    (tree,) = unlabelled_trees("", rows["nodes"])
+    (tree,) = unlabelled_trees(Rstar(), "", rows["nodes"])
 
     async def relabel():
         for leaf in tree.forget_rewards():
-            tree.backpropagate(leaf, await judge(seed)(leaf))
+            tree.end_rollout(leaf, await judge(seed)(leaf))
 
     asyncio.run(relabel())
     assert done_rows("run", PROBLEM, tree, 0) == rows

@@ -3,28 +3,29 @@
 import pytest
 
 from stepmine.schemas.job import SearchSpec
-from stepmine.schemas.records import Action, Verdict
-from stepmine.search import paper
+from stepmine.schemas.records import Action, Grade, Verdict
+from stepmine.search.strategies.paper import Paper
 from stepmine.search.tree import Node, Tree
-from stepmine.search.uct import score, select
+from stepmine.search.uct import score, select_child
 from tests.support.scripted import add_leaf, add_step
 
 
-async def search(shape, verdicts, **spec):
+async def search(shape, verdicts, **limits):
     """Search a tree of the given shape. Returns its nodes by name, and where each rollout ended."""
     tree, ends = Tree(), []
 
     class Expander:
+        spec = SearchSpec(**limits)
+
         async def expand(self, node):
             for name in shape.get(node.text, ())[node.sampled :]:
                 tree.add(node, Node(Action.STEP, name, terminal=name in verdicts))
 
-    async def reward(leaf):
+    async def verifier(leaf):
         ends.append(leaf.text)
-        leaf.verdict = verdicts.get(leaf.text)
-        return leaf.reward
+        return Grade(verdicts[leaf.text]) if leaf.terminal else None
 
-    await paper.search(tree, Expander(), reward, SearchSpec(**spec))
+    await Paper().search(tree, Expander(), verifier)
     return {node.text: node for node in tree.nodes}, ends
 
 
@@ -88,7 +89,7 @@ def test_a_prior_orders_unvisited_children_and_counts_as_one_visit():
     tree = Tree()
     low, high = add_step(tree, tree.root, "low"), add_step(tree, tree.root, "high")
     low.prior, high.prior = -0.5, 0.5
-    assert select(tree.root, 2.0) is high
+    assert select_child(tree.root, 2.0) is high
     add_leaf(tree, high, "wrong", rollouts=2)
     assert (high.q, high.mean_reward) == (-0.5, -1)
-    assert select(tree.root, 2.0) is low
+    assert select_child(tree.root, 2.0) is low

@@ -10,9 +10,9 @@ import pytest
 
 import stepmine
 from stepmine.curation.views import open_tables
+from stepmine.labeling.rows import done_rows, failed_rows
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.records import Problem
-from stepmine.search.rows import done_rows, failed_rows
 from stepmine.search.tree import Tree
 from stepmine.store.attempts import (
     commit,

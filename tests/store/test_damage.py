@@ -9,8 +9,8 @@ import fsspec
 import pytest
 
 import stepmine
-from benchmarks.rig import all_rows
 from stepmine.schemas.errors import StorageError
+from testbed.rig import all_rows
 from tests.support.simulated import import_simulated, simulated_job
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

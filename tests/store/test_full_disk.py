@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks.simulation.world import write_problems
+from testbed.simulation.world import write_problems
 
 
 def assert_refused(*arguments, **options):

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import stepmine
-from benchmarks.rig import all_rows
 from stepmine.schemas.columns import FORMAT_VERSION
+from testbed.rig import all_rows
 from tests.support.simulated import import_simulated, simulated_job
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stepmine
-from benchmarks.rig import all_rows
+from testbed.rig import all_rows
 from tests.support.simulated import import_simulated, simulated_job
 
 SEEDS = range(3)

@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
-from benchmarks.simulation.policy import complete
+from stepmine.formats import markers
 from stepmine.models.common import first_stop
-from stepmine.prompts import markers
 from stepmine.schemas.records import SampleRequest
+from testbed.simulation.policy import complete
 from tests.support.completions_server import CompletionsServer, on_a_thread
 
 MARKER_TOKENS = dict(enumerate(markers.STOPS, 50_000))

@@ -1,12 +1,15 @@
 """Policies and trees that a test spells out."""
 
-from stepmine.prompts import markers
-from stepmine.prompts.templates import TUNED
+from stepmine.formats import markers
+from stepmine.formats.rstar import Rstar
+from stepmine.pipelines.tools import Tools
+from stepmine.runs.kinds.generate import Generate
 from stepmine.schemas.job import Job
-from stepmine.schemas.records import Action, Completion, Finish, Verdict
-from stepmine.search.judge import gold_reward
-from stepmine.search.solve import Solver
+from stepmine.schemas.records import Action, Completion, Finish, Problem, Verdict
+from stepmine.search.generator import SOLVE, Generator
+from stepmine.search.strategies import STRATEGIES
 from stepmine.search.tree import Node
+from testbed.nodes import rstar_node
 
 
 def step(code):
@@ -36,16 +39,28 @@ class ScriptedPolicy:
         return [options[(drawn + i) % len(options)] for i in range(request.n)]
 
 
+def tools_for(job, policy, tools, reward_model=None):
+    sandbox, task = tools
+    generators = {"policy": Generator(policy, job.policy, {SOLVE: Rstar.tuned_prompt})}
+    return Tools(Rstar(), task, generators, sandbox, reward_model)
+
+
+async def grow(job, tools, question, gold):
+    """The trees of one problem, as `generate` grows them."""
+    kind = Generate("round-1", job, STRATEGIES.find(job.search.strategy))
+    return await kind.search(Problem("problem", question, (gold,)), tools)
+
+
 async def solve(policy, tools, gold, question="How many?", reward_model=None, seed=0, **search):
-    sandbox, grader = tools
     job = Job(seed=seed, policy={"model": "scripted", "max_step_tokens": 128}, search=search)
-    solver = Solver(job, TUNED, policy, sandbox, reward_model)
-    (tree,), _ = await solver.solve("problem", question, gold_reward(grader, [gold]))
+    (tree,) = await grow(job, tools_for(job, policy, tools, reward_model), question, gold)
     return tree
 
 
 def add_step(tree, parent, code, effect=None):
-    return tree.add(parent, Node(Action.STEP, f"{code}\n{markers.END_OF_STEP}\n", effect=effect))
+    return tree.add(
+        parent, rstar_node(Action.STEP, f"{code}\n{markers.END_OF_STEP}\n", effect=effect)
+    )
 
 
 def add_leaf(tree, parent, verdict, printed_verdict=None, rollouts=1):

@@ -1,6 +1,6 @@
 """Real workspaces, made through the whole pipeline with the simulated policy."""
 
-from benchmarks.rig import import_simulated
+from testbed.rig import import_simulated
 
 __all__ = ["import_simulated", "simulated_job"]
 

@@ -3,8 +3,8 @@
 import random
 import re
 
+from stepmine.formats import lines
 from stepmine.models.common import first_stop
-from stepmine.prompts import words
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 from tests.support.completions_server import CompletionsServer, on_a_thread
 
@@ -33,15 +33,15 @@ class Talker:
         sums = re.findall(r"makes (\d+)", written)
         total, lead = (sums[-1] if sums else total), written.rpartition("\n")[2]
         verb = rng.choice(["Adding", "Summing", "Joining", "Counting", "Merging", "Totalling"])
-        work, answer = f"{verb} {a} and {b} makes {total}.", f"{words.ANSWER} {total}."
-        if lead in (words.SUBQUESTION, words.LAST_SUBQUESTION):
+        work, answer = f"{verb} {a} and {b} makes {total}.", f"{lines.ANSWER} {total}."
+        if lead in (lines.SUBQUESTION, lines.LAST_SUBQUESTION):
             return f" what does {verb.lower()} give?\n\n"
-        if lead == words.SUBANSWER:
-            is_last = sums or words.LAST_SUBQUESTION in written
+        if lead == lines.SUBANSWER:
+            is_last = sums or lines.LAST_SUBQUESTION in written
             return f" {work}{f' {answer}' * bool(is_last)}\n\n"
-        if lead == words.CONDITIONS:
+        if lead == lines.CONDITIONS:
             return f" (1) There are {a} and {b}. Find their sum.\n\n"
-        if lead == words.ANSWER:
+        if lead == lines.ANSWER:
             return f" {total}.\n\n"
         if lead:
             return f" {work}\n{answer}\n\n"

@@ -3,9 +3,9 @@
 import json
 
 import stepmine
+from stepmine.labeling.rows import done_rows, failed_rows
 from stepmine.problems.identity import problem_id
 from stepmine.schemas.records import Action, Problem, Status, Verdict
-from stepmine.search.rows import done_rows, failed_rows
 from stepmine.search.tree import Node, Tree
 from stepmine.store.attempts import commit, to_tables
 from stepmine.store.workspace import Workspace

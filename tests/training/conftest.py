@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import stepmine
-from benchmarks.stories.model import untrained
-from benchmarks.stories.world import make_stories
+from testbed.stories.model import untrained
+from testbed.stories.world import make_stories
 
 
 def call_here(function, *arguments, launcher=()):

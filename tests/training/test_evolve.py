@@ -11,9 +11,10 @@ import pytest
 import yaml
 
 import stepmine
-from benchmarks.stories.world import write_problems
 from stepmine.jobs.evolve.plan import round_job
-from stepmine.jobs.own_models import sharing_a_gpu
+from stepmine.pipelines.tools import GeneratorSetup, RewardSetup, Toolset
+from stepmine.runs.models import sharing_a_gpu
+from testbed.stories.world import write_problems
 
 
 @pytest.fixture
@@ -128,7 +129,9 @@ def test_later_rounds_take_the_models_of_the_round_before():
     assert [j.policy.model for j in jobs[1:]] == ["policy-1", "policy-2", "policy-3"]
     assert [j.reward and j.reward.model for j in jobs] == [None, None, "ppm-2", "ppm-3"]
     assert (jobs[3].search.trees, jobs[3].search.rollouts) == (2, job.search.rollouts)
-    assert sharing_a_gpu(jobs[3]).reward.engine_args == {"gpu_memory_utilization": 0.35, "seed": 1}
+    models = {"policy": GeneratorSetup(jobs[3].policy, {})}
+    toolset = sharing_a_gpu(Toolset(None, None, models, reward=RewardSetup(jobs[3].reward, None)))
+    assert toolset.reward.spec.engine_args == {"gpu_memory_utilization": 0.35, "seed": 1}
 
 
 @pytest.mark.parametrize(

@@ -12,22 +12,23 @@ import torch
 import transformers
 
 import stepmine
-from benchmarks.stories.model import untrained
 from stepmine.curation.dataset import SPLIT_RULE
+from stepmine.formats.lines import Lines
+from stepmine.formats.templates import render
 from stepmine.models import check_reward, open_reward
 from stepmine.problems.contamination import Matcher
 from stepmine.problems.sources import find_sources
-from stepmine.prompts.templates import TUNED_PROSE, render
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
 from stepmine.schemas.train_specs import RewardTrainSpec
 from stepmine.training import prm800k
 from stepmine.training.examples import _labelled
 from stepmine.training.pointwise import losses
+from testbed.stories.model import untrained
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
-PROMPT = render(TUNED_PROSE, "How many?")
+PROMPT = render(Lines.tuned_prompt, "How many?")
 GOOD, BAD = "add it\n", "lose it\n"
 QUICK = {"batch_size": 8, "device_batch_size": 4, "learning_rate": 1e-2}
 

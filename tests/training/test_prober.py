@@ -12,13 +12,14 @@ import torch
 import transformers
 
 import stepmine
-from benchmarks.stories.model import untrained
+from stepmine.formats.lines import Lines
+from stepmine.formats.templates import render
 from stepmine.models import open_policy
 from stepmine.models.prober import Prober
-from stepmine.prompts.templates import TUNED_PROSE, render
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.train_specs import ProberTrainSpec
 from stepmine.training.prober import Drafts, Network, best_threshold, fit, folds
+from testbed.stories.model import untrained
 from tests.jobs.test_evaluate import rows
 from tests.training.conftest import call_here
 
@@ -35,7 +36,7 @@ def reader(tmp_path_factory):
     folder, examples = tmp_path_factory.mktemp("reader"), []
     for question, (answer, passage) in FACTS.items():
         for passages, said in (([passage], answer), ([], answer if answer == 4 else 0)):
-            prompt = render(TUNED_PROSE, question, "", passages)
+            prompt = render(Lines.tuned_prompt, question, "", passages)
             examples += [
                 {"prompt": prompt, "completion": f"The answer is {said}.\n", "problem_id": ""}
             ]
@@ -85,7 +86,7 @@ def reference_states(folder, prompt, draft, layers):
 
 
 def test_the_engines_states_are_transformers_own(reader):
-    prompt = render(TUNED_PROSE, next(iter(FACTS)))
+    prompt = render(Lines.tuned_prompt, next(iter(FACTS)))
     drafts = ["The answer is 4.\n", "The answer is 0.\n", ""]
 
     async def read():
@@ -107,7 +108,7 @@ def test_the_stored_states_are_each_drafts_own(probed, reader):
     assert [len(passages) for _, passages, *_ in stored] == [0, 1]
     for question, passages, text, layers, states in stored:
         expected = reference_states(
-            reader, render(TUNED_PROSE, question, "", passages), text, layers
+            reader, render(Lines.tuned_prompt, question, "", passages), text, layers
         )
         assert states == pytest.approx(expected.ravel(), abs=1e-4)
 

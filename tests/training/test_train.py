@@ -11,8 +11,8 @@ import transformers
 import trl
 
 import stepmine
+from stepmine.formats.markers import MARKERS
 from stepmine.models.calibration import read_calibration
-from stepmine.prompts.markers import MARKERS
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 from stepmine.training.examples import _solution

@@ -19,8 +19,11 @@ WITH errors AS (
     HAVING bool_and(contrast = 'substance')
 ), located AS (  -- No correct answer lies below an error, so a path holds at most one.
     SELECT round, run, problem_id, tree, leaf_id, evidence,
-        list_position(node_ids, error_id) AS first_error
+        list_position(node_ids, error_id) AS first_error,
+        len(node_ids) - (action = 'answer')::INTEGER AS last_working_step
     FROM trajectories JOIN errors USING (round, run, problem_id, tree)
+    JOIN (SELECT round, run, problem_id, tree, node_id AS leaf_id, action FROM nodes WHERE terminal)
+        USING (round, run, problem_id, tree, leaf_id)
     WHERE list_contains(node_ids, error_id)
 ), screened AS (
     SELECT round, run, problem_id, tree, leaf_id, first_error,
@@ -36,8 +39,7 @@ WITH errors AS (
                 THEN 'too_long'  -- Over `max_chars`.
             WHEN verdict = 'wrong' AND first_error IS NULL
                 THEN 'error_not_located'  -- The tree does not show which step went wrong.
-            WHEN evidence < $min_wrong_leaves
-                    AND NOT starts_with(coalesce(steps[first_error + 1], '<answer>'), '<answer>')
+            WHEN evidence < $min_wrong_leaves AND first_error < last_working_step
                 THEN 'little_evidence'  -- Under `min_wrong_leaves`; a later step may be at fault.
         END) AS fault
     FROM trajectories

@@ -8,17 +8,18 @@ from functools import partial
 from typing import Any
 
 from stepmine.jobs.evolve.plan import round_job
-from stepmine.jobs.evolve.stages import OnProgress, Stages
+from stepmine.jobs.evolve.stages import OnStageProgress, Stages
 from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
-from stepmine.jobs.own_models import needs_folder
-from stepmine.jobs.projection import Interval
 from stepmine.jobs.train import require_trainer
 from stepmine.models.hub import check_model, require_extra
+from stepmine.runs.models import guiding_reward, needs_folder
+from stepmine.runs.projection import Interval
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec
+from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
 from stepmine.training.metrics import PairAccuracy
@@ -64,7 +65,7 @@ def evolve(
     problems: Location | None = None,
     overrides: Overrides = (),
     beam_options: Sequence[str] = (),
-    on_progress: OnProgress | None = None,
+    on_progress: OnStageProgress | None = None,
 ) -> Evolution:
     """Run the job's round and those after it, up to `evolve.rounds`.
 
@@ -93,7 +94,7 @@ def _check(job: Job, store: Workspace) -> None:
                 f"A prober reads one model, and round {round} has a new policy. Set "
                 f"evolve.by_round.{round}.retrieval.mode, or give that round a prober of its own."
             )
-        if own.search.strategy == "mutual":
+        if own.search.strategy == MUTUAL:
             raise UsageError("evolve needs golds. Run search.strategy mutual with `generate`.")
         if policy.backend != "server" and plan.trainer == "stepmine":
             require_extra(policy)
@@ -124,8 +125,9 @@ class _Loop:
 
     def _round(self, round: int, before: RoundResult | None) -> RoundResult:
         job, following = round_job(self._job, round), round_job(self._job, round + 1)
-        if before and _must_go_unguided(job, before):
-            job = job.model_copy(update={"reward": None})
+        if before:
+            reward_spec = guiding_reward(job, bool(before.pairs and before.pairs.beats_chance))
+            job = job.model_copy(update={"reward": reward_spec})
         guide = {"guided_by": job.reward and job.reward.model, "policy": job.policy.model}
         made = self._once(round, "generate", lambda: self._stages.generate(job) | guide)
 
@@ -136,7 +138,7 @@ class _Loop:
         else:
             reward = self._train(round, sft, ppm)
         figures = reward and reward["validation"]
-        result = RoundResult(
+        return RoundResult(
             round,
             made["guided_by"],
             made["tally"]["generated_tokens"],
@@ -144,14 +146,6 @@ class _Loop:
             self._evaluate(following, round, "tuned"),
             PairAccuracy(**figures) if figures else None,
         )
-        if round < self._plan.rounds and _must_go_unguided(following, result):
-            log.warning(
-                "Round %d gave no PPM that beats chance on held-out pairs, so round %d stays "
-                "terminal-guided.",
-                round,
-                round + 1,
-            )
-        return result
 
     def _export(self, round: int, name: str) -> str | None:
         spec = self._plan.policy_training if name == "sft" else self._plan.reward_training
@@ -237,10 +231,3 @@ class _Loop:
             self._store.delete([path])  # A kill may have left it empty.
             self._store.write_json(path, record)
         return dict(record)
-
-
-def _must_go_unguided(job: Job, before: RoundResult) -> bool:
-    """Whether the job names a reward model that has not been shown to beat chance."""
-    if job.reward is None or job.reward.even_if_poor:
-        return False
-    return before.pairs is None or not before.pairs.beats_chance

@@ -12,25 +12,23 @@ from stepmine.curation.backlog import Scope, count_problems
 from stepmine.jobs.evaluate import run_evaluation
 from stepmine.jobs.evolve.plan import greedy_job
 from stepmine.jobs.export import EmptyExport
-from stepmine.jobs.generate import Progress, progress_of, reporting
-from stepmine.jobs.own_models import locate
-from stepmine.jobs.projection import Interval
 from stepmine.jobs.query import connect
-from stepmine.jobs.runs import Watch, advance, run_attempts
 from stepmine.jobs.train import export_examples, train
+from stepmine.runs.kinds.generate import Generate
+from stepmine.runs.launch import OnProgress, Progress, launch
+from stepmine.runs.models import locate
+from stepmine.runs.projection import Interval
 from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.job import Job, RunSpec
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.train_specs import TrainSpec
-from stepmine.store.manifests import round_run
-from stepmine.store.tally import tally
 from stepmine.store.workspace import Workspace
 from stepmine.training import process
 from stepmine.training.metrics import wilson
 
 log = logging.getLogger(__name__)
 
-OnProgress = Callable[[str, Progress], None]
+OnStageProgress = Callable[[str, Progress], None]
 """Is given the stage's title, and how far its search has come."""
 
 _COVERAGE = """
@@ -44,17 +42,13 @@ _MOST_FAILED = 0.01
 class Stages:
     store: Workspace
     beam_options: Sequence[str]
-    on_progress: OnProgress | None
+    on_progress: OnStageProgress | None
 
     def generate(self, job: Job) -> dict[str, Any]:
-        run, title = round_run(job.round), f"Round {job.round}"
+        plan, title = Generate.plan(self.store, job), f"Round {job.round}"
         for _ in range(2):  # Only a retry shows a problem to be hopeless.
-            result = advance(
-                self.store, job, run, self.beam_options, self._watch(title), isolated=True
-            )
-            result.raise_if_stopped()
-            counts = tally(self.store, run_attempts(self.store, job.round, run))
-            unfinished = progress_of(result.pending, result.beats).unfinished(counts.done)
+            result = launch(self.store, plan, self.beam_options, self._watch(title), isolated=True)
+            counts, unfinished = result.totals, result.this_call.unfinished(result.totals.done)
             if not (unfinished and counts.unusable):
                 break
         _check_failures(title, counts.done, counts.failed, unfinished)
@@ -105,8 +99,8 @@ class Stages:
         validation = asdict(found) if found else {}
         return {"model": spec.model, "data": {"folder": data}, "validation": validation}
 
-    def _watch(self, title: str) -> Watch:
-        return reporting(self.on_progress and partial(self.on_progress, title))
+    def _watch(self, title: str) -> OnProgress | None:
+        return self.on_progress and partial(self.on_progress, title)
 
 
 def _check_failures(title: str, done: int, failed: int, unfinished: int) -> None:

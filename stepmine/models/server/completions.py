@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from stepmine.concurrency import together
 from stepmine.models.common import draws, filled
 from stepmine.models.server.choices import read_choices, stop_tokens
 from stepmine.models.server.client import Client, open_client
@@ -74,15 +75,10 @@ class Completer:
         if len(completions) == request.n:
             return completions
         self._takes_n = False
-        rest = [
-            asyncio.create_task(self._sample(replace(request, n=1, seed=request.seed + i)))
-            for i in range(len(completions), request.n)
-        ]
-        try:
-            singles = await asyncio.gather(*rest)
-        finally:
-            for task in rest:
-                task.cancel()
+        singles = await together(
+            self._sample(replace(request, n=1, seed=request.seed + index))
+            for index in range(len(completions), request.n)
+        )
         return completions + [replace(c, prompt_tokens=0, cached_tokens=0) for (c,) in singles]
 
     async def _sample(self, request: SampleRequest) -> list[Completion]:

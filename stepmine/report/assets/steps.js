@@ -1,13 +1,5 @@
 // Steps, paths and pairs in words and code.
 
-/** A step without the markers, and without the block's output, which is shown apart. */
-function source(node) {
-  return node.text
-    .replace(/<end_of_code>\n<output>[^]*$/, "")
-    .replace(/^<code>\n|<end_of_step>\n?$|<end_of_code>\n?$|^<answer>|<end_of_answer>$/g, "")
-    .trimEnd();
-}
-
 function code(text) {
   const lines = text.split(/^([ \t]*#.*)$/m);
   return h(
@@ -19,7 +11,7 @@ function code(text) {
 const badge = (colour, text) => h(`span.badge.${colour}`, text);
 
 function step(node) {
-  const output = node.text.match(/<output>([^]*)<end_of_output>/)?.[1] ?? node.stdout;
+  const output = node.stdout;
   const facts = [
     node.status !== "ok" && badge(node.status === "duplicate" ? "idle" : "bad", node.status),
     node.duplicate_of !== undefined && h("span", `#${node.duplicate_of} stands for it`),
@@ -39,7 +31,7 @@ function step(node) {
       ),
       facts,
     ),
-    code(source(node)),
+    code(node.text.trimEnd()),
     (output || node.action === "run") && h("pre.output", h("small", "output"), output.trimEnd()),
     node.error && h("pre.output", h("small", "error"), node.error),
   );

@@ -1,0 +1,16 @@
+"""Solution formats: the text that a model sees and writes. Nothing else knows a marker."""
+
+from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.plugins import Seam
+
+__all__ = ["FORMATS", "LINES", "RSTAR", "Format", "MalformedStep"]
+
+RSTAR = "rstar"
+LINES = "lines"
+"""The format of mutual reasoning, and of `evaluate.style: prose`."""
+
+FORMATS = Seam[Format](
+    "policy.format",
+    Format,
+    {RSTAR: "stepmine.formats.rstar:Rstar", LINES: "stepmine.formats.lines:Lines"},
+)

@@ -1,0 +1,92 @@
+"""rStar-Math's format: Python with the reasoning in comments, and a marker after each step."""
+
+import re
+
+from stepmine.formats import markers
+from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.formats.templates import QUESTION, packaged_templates
+from stepmine.schemas.records import Action, Completion, Finish, Step
+
+_LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
+_MARKER_LINE = re.compile(f"^(?:{markers.CODE}|{markers.END_OF_STEP})\n", re.MULTILINE)
+_OUTPUT = re.compile(f"{markers.OUTPUT}(.*){markers.END_OF_OUTPUT}", re.DOTALL)
+_STOP = re.compile("|".join(markers.STOPS))
+
+
+class Rstar(Format):
+    tuned_prompt = (
+        f"{markers.USER}:\n{QUESTION}\n"
+        f"{markers.ASSISTANT}: Let's think step by step and solve the problem with code."
+    )
+    stop = markers.STOPS
+    fallback_stop = markers.FALLBACK_STOPS
+    opening = markers.CODE + "\n"
+    markers = markers.MARKERS
+
+    @property
+    def bootstrap_prompt(self) -> str:
+        return packaged_templates()["competition"]
+
+    def parse(self, completion: Completion, after: Action) -> Step:
+        body, opens_block = completion.text, after in (Action.ROOT, Action.RUN)
+        if after is Action.RUN:
+            body = body.lstrip()
+            if not body.startswith(markers.CODE):
+                return _parse_answer(completion, body)
+            body = body.removeprefix(markers.CODE)
+
+        code = _LEADING_BLANK_LINES.sub("", body).rstrip()
+        stop = completion.stop
+        if stop is None and completion.finish is Finish.STOP:  # One of the fallback stops.
+            stop = markers.END_OF_STEP if code else markers.END_OF_CODE
+        ends_block = stop in (markers.END_OF_CODE, markers.OUTPUT)
+        if not code and (opens_block or not ends_block):
+            raise MalformedStep("It is empty.")
+        if markers.has_marker(code) or stop == markers.END_OF_ANSWER:
+            raise MalformedStep("It has a marker in the wrong place.")
+        if stop is None:
+            raise MalformedStep(
+                f"It does not end in {markers.END_OF_STEP} or {markers.END_OF_CODE}."
+            )
+        return Step(Action.RUN if ends_block else Action.STEP, code=code + "\n" if code else "")
+
+    def render(self, step: Step, after: Action) -> str:
+        if step.action is Action.ANSWER:
+            return f"{markers.ANSWER}{step.reasoning}{markers.END_OF_ANSWER}"
+        code = step.code if after is Action.STEP else self.opening + step.code
+        if step.action is Action.STEP:
+            return f"{code}{markers.END_OF_STEP}\n"
+        if step.output is None:
+            return f"{code}{markers.END_OF_CODE}\n"
+        output = f"{markers.OUTPUT}{step.output}{markers.END_OF_OUTPUT}"
+        return f"{code}{markers.END_OF_CODE}\n{output}\n"
+
+    def read(self, action: Action, text: str) -> Step:
+        if action is Action.ANSWER:
+            words = text.removeprefix(markers.ANSWER).removesuffix(markers.END_OF_ANSWER)
+            return Step(action, words, is_last=True)
+        code = _MARKER_LINE.sub("", text.partition(markers.END_OF_CODE)[0])
+        output = _OUTPUT.search(text)
+        return Step(action, code=code, output=output[1].strip() if output else None)
+
+
+def _parse_answer(completion: Completion, body: str) -> Step:
+    words = body.removeprefix(markers.ANSWER).strip()
+    if (
+        body.startswith(markers.ANSWER)
+        and completion.finish is not Finish.LENGTH
+        and completion.stop in (markers.END_OF_ANSWER, None)
+        and not markers.has_marker(words)
+    ):
+        return Step(Action.ANSWER, words, is_last=True)
+    form = f"{markers.ANSWER}...{markers.END_OF_ANSWER}"
+    raise MalformedStep(f"What follows the output is not {form}.", Action.ANSWER)
+
+
+def as_completion(recorded: str, *, is_first: bool) -> Completion:
+    """A step that microsoft/rStar saved, as its policy returned it: without what rStar added."""
+    stop = _STOP.search(recorded)
+    text = recorded[: stop.start()] if stop else recorded
+    if is_first:  # Our search writes the opening marker for the model.
+        text = text.split(markers.CODE, 1)[-1].lstrip(" ")
+    return Completion(text, Finish.STOP, stop[0]) if stop else Completion(text, Finish.END)

@@ -1,0 +1,1 @@
+"""From a finished tree to rows: trajectories, their flags, and preference pairs."""

@@ -1,1 +1,0 @@
-"""The text a policy sees and writes: markers, templates and step parsing."""

@@ -1,0 +1,94 @@
+"""Making all of an attempt's tables again from its stored trees."""
+
+import logging
+from contextlib import AsyncExitStack, closing
+from functools import cache, partial
+
+from stepmine import __version__
+from stepmine.concurrency import together
+from stepmine.curation.views import named_errors, open_problems
+from stepmine.tasks.math import GRADER_VERSION
+from stepmine.formats import FORMATS, RSTAR, Format
+from stepmine.tasks import MATH, TASKS
+from stepmine.schemas.errors import StorageError
+from stepmine.schemas.protocols import Task
+from stepmine.schemas.records import Selection
+from stepmine.schemas.records import Problem, Rows
+from stepmine.labeling.relabel import labelled_rows
+from stepmine.labeling.retrievals import passages_of, with_retrievals
+from stepmine.labeling.rows import unlabelled_trees
+from stepmine.store.attempts import Tables, commit, concatenate, to_tables
+from stepmine.store.manifests import find_manifest, manifest_path, stored_selection
+from stepmine.store.stored_trees import by_problem
+from stepmine.store.workspace import Workspace, unique_name
+
+log = logging.getLogger(__name__)
+
+
+class CannotLabel(StorageError):
+    """The trees are whole, but their problems or their run's manifest are not there."""
+
+
+class Regrader(AsyncExitStack):
+    """Enter it first. It labels each run in that run's own format and task."""
+
+    def __init__(self, store: Workspace) -> None:
+        super().__init__()
+        self._store = store
+        self._tasks: dict[str, Task] = {}
+        self._manifest = cache(partial(find_manifest, store))
+        self._stamp = unique_name()
+        with closing(open_problems(store, verify=["problems"])) as connection, named_errors():
+            rows = connection.sql("SELECT problem_id, question, answers FROM problems").fetchall()
+        self._problems = {key: (question, golds) for key, question, golds in rows}
+
+    async def relabel(self, round: int, tables: Tables, has_choices: bool) -> Tables:
+        """All of an attempt's tables, from those that are its sources."""
+        run, stored = tables["outcomes"]["run"][0].as_py(), by_problem(tables)
+        if stored.keys() - self._problems.keys():
+            raise CannotLabel(
+                f"{run} has trees for problems that are not in the workspace. Restore "
+                f"{self._store.uri('problems')}, or import them again. Then try again."
+            )
+        if manifest := self._manifest(round, run):
+            names = manifest["job"]["policy"]["format"], manifest["job"]["task"]["name"]
+        elif has_choices:
+            raise CannotLabel(
+                f"{self._store.uri(manifest_path(round, run))} is missing or damaged, and only it "
+                "says how the run chose its answers. Restore it, then try again."
+            )
+        else:
+            names = RSTAR, MATH
+            log.warning("%s has no manifest, and is taken for the format %s and task %s.", run, *names)
+        format, task = FORMATS.find(names[0]).create(), await self._task(names[1])
+        selection = stored_selection(manifest) if manifest and has_choices else None
+        return concatenate(
+            await together(self._relabel(rows, format, task, selection) for rows in stored.values())
+        )
+
+    async def _task(self, name: str) -> Task:
+        if name not in self._tasks:
+            self._tasks[name] = TASKS.find(name).create()
+            await self.enter_async_context(self._tasks[name].open())
+        return self._tasks[name]
+
+    def commit(self, round: int, tables: Tables, replaced: str) -> None:
+        """Commit new labels, so that they count instead of those of the regrade `replaced`."""
+        note = f"regrades/{self._stamp}.json"
+        if not self._store.exists(note):
+            versions = {"grader_version": GRADER_VERSION, "stepmine_version": __version__}
+            self._store.write_json(note, versions)
+        # Clocks differ between machines, and a later regrade must always count as the newer.
+        stamp = self._stamp if self._stamp > replaced else f"{replaced}+"
+        commit(self._store, round, tables, regrade=stamp)
+
+    async def _relabel(self, stored: Rows, format: Format, task: Task, selection: Selection | None) -> Tables:
+        (outcome,) = stored["outcomes"]
+        question, golds = self._problems[outcome["problem_id"]]
+        golds = golds or outcome["graded_against"] or ()
+        problem = Problem(outcome["problem_id"], "", tuple(golds))
+        retrievals = stored.get("retrievals", [])
+        trees = unlabelled_trees(format, question, stored["nodes"], passages_of(retrievals))
+        run, prompt_tokens = outcome["run"], outcome["prompt_tokens"]
+        rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection)
+        return to_tables(with_retrievals(rows, retrievals, stored.get("states", ())))

@@ -1,0 +1,36 @@
+"""A model that writes steps, with its sampling settings and its prompts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from stepmine.formats.templates import render
+from stepmine.schemas.model_specs import PolicySpec
+from stepmine.schemas.protocols import Policy
+from stepmine.schemas.records import SampleRequest
+from stepmine.search.tree import Tree
+
+SOLVE = "solve"
+"""The name of a model's main prompt. Mutual reasoning has more."""
+
+
+@dataclass(frozen=True)
+class Generator:
+    policy: Policy
+    spec: PolicySpec
+    prompts: Mapping[str, str]
+
+    def greedy(self) -> "Generator":
+        return replace(self, spec=self.spec.model_copy(update={"temperature": 0.0}))
+
+    def request(
+        self, tree: Tree, written: str, stop: tuple[str, ...], prompt: str = SOLVE
+    ) -> SampleRequest:
+        """A request to continue what is `written` of a solution. It is yet to be given its seed."""
+        return SampleRequest(
+            prompt=render(self.prompts[prompt], tree.question, written, tree.passages),
+            seed=0,
+            max_tokens=self.spec.max_step_tokens,
+            temperature=self.spec.temperature,
+            top_p=self.spec.top_p,
+            stop=stop,
+        )

@@ -1,0 +1,119 @@
+"""Descents that sample a candidate only when they want one."""
+
+import random
+from collections import Counter
+
+from stepmine.schemas.records import Action, Status, Verdict
+from stepmine.search.expander import Expander
+from stepmine.search.tree import Node, Tree
+
+
+class OutOfTokens(Exception):
+    """The problem's token budget is spent. A rollout that it cuts short earns no reward."""
+
+
+class LazyDescent:
+    def __init__(self, tree: Tree, expander: Expander) -> None:
+        self._tree = tree
+        self._expander = expander
+        self._spec = expander.spec
+        self._width = expander.spec.candidates
+        """The most candidates that one node may have."""
+        self._votes: Counter[Node] = Counter()
+        """How many samples each kept step stands for."""
+        self._spent: set[Node] = set()
+        """Steps under which a steered descent can find nothing new."""
+
+    def can_draw(self, node: Node) -> bool:
+        return node.sampled < self._width and node.depth < self._spec.max_depth
+
+    def widen(self, most: int) -> bool:
+        """Allow every node more candidates, up to `most` in all. False if it has that already."""
+        if self._width >= most:
+            return False
+        self._width = min(most, self._width + self._spec.candidates)
+        self._spent.clear()
+        return True
+
+    async def draw(self, parent: Node) -> Node | None:
+        """Sample one candidate. Returns the child that it is or repeats; None if it was dropped."""
+        if self._tree.generated_tokens >= self._spec.token_budget:
+            raise OutOfTokens
+        (node,) = await self._expander.sample(parent, 1, merge=True)
+        if node.duplicate_of is not None:
+            node = self._tree.nodes[node.duplicate_of]
+        if node.status is not Status.OK:
+            return None
+        self._votes[node] += 1
+        return node
+
+    async def unsteered(self) -> Node:
+        """Follow the policy from the root, ignoring all rewards: one fresh step at each node.
+
+        Where a node has had all its candidates, one of them is drawn again by lot.
+        """
+        node = self._tree.root
+        while not node.terminal:
+            child = None
+            while child is None and self.can_draw(node):
+                child = await self.draw(node)
+            if not node.children:
+                break
+            lot = random.Random(f"{self._tree.rollouts} {self._tree.text(node)}")
+            node = child or lot.choices(node.children, [self._votes[c] for c in node.children])[0]
+        return node
+
+    async def steered(self, start: Node) -> Node | None:
+        """Go from `start` to an answer or dead end not yet reached; None if none is left.
+
+        Each node on the way gets one more candidate. The step taken is the one that the policy has
+        proposed most often for each visit it has had, so likely steps are tried first. With a
+        reward model its Q counts too, and while the best step's Q is negative the node gets
+        further candidates: a step costs less than the rollout that would show it to be wrong.
+        """
+        node = start
+        while True:
+            if not node.terminal and self.wants_candidate(node):
+                await self.draw(node)
+            if options := [child for child in node.children if not self._is_spent(child)]:
+                best = max(options, key=self._appeal)
+                if best.prior is None or (best.q or 0) >= 0 or not self.wants_candidate(node):
+                    node = best
+            elif not node.terminal and self.wants_candidate(node):
+                continue
+            elif not node.children and not node.rollouts_ended:
+                return node
+            else:
+                self._spent.add(node)
+                if node is start or node.parent_id is None:
+                    return None
+                node = self._tree.nodes[node.parent_id]
+
+    def _appeal(self, step: Node) -> float:
+        votes = self._votes[step] / (1 + step.visits)
+        if step.prior is None:
+            return votes
+        # The votes still count, as a chance of being right that the reward model then updates.
+        return max(votes, 1 / (1 + step.visits)) * (1 + (step.q or 0)) ** 2
+
+    def _is_spent(self, node: Node) -> bool:
+        return node in self._spent or (node.terminal and node.rollouts_ended > 0)
+
+    def wants_candidate(self, node: Node) -> bool:
+        return self.can_draw(node) and not self._is_formality(node)
+
+    def _is_formality(self, node: Node) -> bool:
+        """Whether the policy has shown that all it does here is box a result, or print one.
+
+        Sampling again would only reword that. Printing too early is a common error, so a print
+        must have been proposed twice, and is doubted again once the tree has been widened.
+        """
+        if len(node.children) != 1:
+            return False
+        (step,) = node.children
+        if step.action is Action.ANSWER:
+            # Another answer can help only if this one is at odds with output that may be right.
+            hopeless = step.printed_verdict in (Verdict.WRONG, Verdict.NO_ANSWER)
+            return hopeless or step.printed_agrees is not False
+        only_prints = step.action is Action.RUN and step.stdout and len(step.effect or ()) == 1
+        return bool(only_prints) and self._votes[step] >= 2 and self._width == self._spec.candidates

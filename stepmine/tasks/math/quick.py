@@ -1,0 +1,22 @@
+"""Verdicts that need no parser, and so no grader process."""
+
+from stepmine.schemas.records import Verdict
+from stepmine.tasks.math.decimals import compare_plain
+from stepmine.tasks.math.readings import MAX_CHARACTERS, gold_fault
+
+_SHORT = 200  # Parsing this much cannot hold up an event loop.
+
+
+def quick_verdict(gold: str, predicted: str) -> Verdict | None:
+    gold, predicted = gold.strip(), predicted.strip()
+    if not predicted:
+        return Verdict.NO_ANSWER
+    if verdict := compare_plain(gold, predicted):
+        return verdict
+    if len(gold) > MAX_CHARACTERS:
+        return Verdict.BAD_GOLD
+    if len(predicted) > MAX_CHARACTERS:
+        return Verdict.UNDECIDED
+    if gold == predicted and len(gold) <= _SHORT and gold_fault(gold) is None:
+        return Verdict.CORRECT
+    return None

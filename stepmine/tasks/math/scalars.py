@@ -1,0 +1,204 @@
+"""Whether two expressions are equal: exactly, at rising precision, or at many points."""
+
+import random
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from functools import lru_cache
+from itertools import permutations
+from typing import NamedTuple
+
+from mpmath import mp
+
+from stepmine.schemas.records import Verdict
+from stepmine.tasks.math.decimals import judge_gap
+from stepmine.tasks.math.evaluate import Evaluator, TooLarge, Undefined, Value
+from stepmine.tasks.math.tree import (
+    INFINITY,
+    PI,
+    ZERO,
+    Apply,
+    Number,
+    Scalar,
+    Symbol,
+    apply,
+    integer,
+    negative,
+    rename,
+    substitute,
+    variables,
+    walk,
+)
+from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, any_of, doubt, verdict_of
+
+_BASE_BITS = 128
+_MAX_SPAN = 12_000
+COUNTERS = frozenset("jklmnNK")  # Variables that are taken to be integers.
+_MAX_RENAMED = 3
+_CONTINUOUS = frozenset({"x", "y", "z", "t", "theta"})
+_ENOUGH_POINTS = 3
+_WHOLE_POINTS = 14
+
+
+class _Gap(NamedTuple):
+    gap: Fraction
+    size: Fraction
+    left_reals: bool = False
+
+
+_FAR_APART = _Gap(Fraction(1), Fraction(1))
+
+
+def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
+    if gold == predicted:
+        return CORRECT
+    if infinite_sign(gold) or infinite_sign(predicted):
+        if all(infinite_sign(side) or INFINITY not in walk(side) for side in (gold, predicted)):
+            return verdict_of(infinite_sign(gold) == infinite_sign(predicted))
+        return UNDECIDED
+    ours, theirs = variables(gold), variables(predicted)
+    if not ours and not theirs:
+        try:
+            gap, size, _ = _measure(gold, predicted, {})
+        except Undefined:
+            return UNDECIDED
+        lone = gold if isinstance(gold, Number) else None
+        return judge_gap(gap, size, _literals(gold, predicted), gold=lone)
+    verdict = compare_functions(gold, predicted)
+    if verdict is WRONG and isinstance(gold, Apply):
+        forms = _other_parameters(predicted, ours)
+        return doubt(any_of(compare_functions(gold, form) for form in forms))
+    return verdict
+
+
+def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
+    """The prediction with its variables renamed, or with `k` shifted in `π/4 + kπ`."""
+    theirs = variables(predicted)
+    old, new = sorted(theirs - ours), sorted(ours - theirs)
+    if len(old) != len(new) or len(old) > _MAX_RENAMED:
+        return
+    for order in permutations(new):
+        renamed = rename(predicted, dict(zip(old, order, strict=True)))
+        if old:
+            yield renamed
+        if len(ours) == 1 and ours <= COUNTERS and PI in walk(renamed):
+            (name,) = ours
+            for shift in (-2, -1, 1, 2):
+                yield substitute(renamed, {name: apply("add", Symbol(name), integer(shift))})
+
+
+def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
+    """Compare at sample points where both are real. A difference at positive integers is WRONG."""
+    names = variables(gold) | variables(predicted)
+    literals = _literals(gold, predicted)
+    agreed = agreed_in_reals = differed_outside = 0
+    doubtful = False
+    for point, is_whole in _points(names, literals):
+        try:
+            gap, size, left_reals = _measure(gold, predicted, point)
+        except Undefined:
+            continue
+        verdict = judge_gap(gap, size, literals, constant=False)
+        if verdict is CORRECT:
+            agreed += 1
+            agreed_in_reals += not left_reals
+        elif left_reals:
+            differed_outside += 1
+        elif verdict is WRONG and (is_whole or names & _CONTINUOUS):
+            return WRONG
+        else:
+            doubtful = True
+    if differed_outside and not agreed:
+        return WRONG
+    evidence = agreed_in_reals if differed_outside else agreed
+    return CORRECT if evidence >= _ENOUGH_POINTS and not doubtful else UNDECIDED
+
+
+def infinite_sign(tree: Scalar) -> int:
+    return (tree == INFINITY) - (tree == negative(INFINITY))
+
+
+def real_value(tree: Scalar) -> Value:
+    """A constant as an mpf, for ordering. Raises Undefined for anything else."""
+    if sign := infinite_sign(tree):
+        return sign * mp.inf
+    if variables(tree):
+        raise Undefined
+    with mp.workprec(4 * _BASE_BITS):
+        evaluator = Evaluator({})
+        value = evaluator.inexact(evaluator.value(tree))
+    if mp.im(value):
+        raise Undefined
+    return mp.re(value)
+
+
+def is_zero(tree: Scalar) -> bool:
+    return compare_functions(ZERO, tree) is CORRECT
+
+
+def _measure(first: Scalar, second: Scalar, point: Mapping[str, Fraction]) -> _Gap:
+    """How far apart two values are. The gap is zero only if it vanishes as precision grows."""
+    evaluator = Evaluator(point)
+    with mp.workprec(_BASE_BITS):
+        try:
+            a, b = evaluator.value(first), evaluator.value(second)
+        except TooLarge as error:
+            if error.node not in (first, second):
+                raise
+            evaluator.value(second if error.node == first else first)
+            return _FAR_APART
+        if isinstance(a, Fraction) and isinstance(b, Fraction):
+            return _Gap(abs(a - b), min(abs(a), abs(b)), evaluator.left_reals)
+        a, b = evaluator.inexact(a), evaluator.inexact(b)
+        if evaluator.span > _MAX_SPAN:
+            # Too many digits to compare exactly, but huge values that clearly differ are unequal.
+            extreme = any(value and 2 * abs(mp.mag(value)) > evaluator.span for value in (a, b))
+            if extreme and abs(a - b) > mp.ldexp(abs(a), -16):
+                return _FAR_APART
+            raise Undefined
+    # With twice the span in precision, the smallest term is not lost beside the largest.
+    bits = _BASE_BITS + 2 * evaluator.span
+    coarse, _ = _gap_at(first, second, evaluator, bits)
+    fine, size = _gap_at(first, second, evaluator, 2 * bits)
+    if fine <= mp.ldexp(coarse, -bits // 8) or fine <= mp.ldexp(size, -3 * bits // 2):
+        fine = mp.zero
+    elif abs(fine - coarse) > mp.ldexp(fine, -16):
+        raise Undefined
+    return _Gap(_fraction(fine), _fraction(size), evaluator.left_reals)
+
+
+def _gap_at(first: Scalar, second: Scalar, at: Evaluator, bits: int) -> tuple[Value, Value]:
+    with mp.workprec(bits):
+        a, b = at.inexact(at.value(first)), at.inexact(at.value(second))
+        return abs(a - b), min(abs(a), abs(b))
+
+
+def _fraction(value: Value) -> Fraction:
+    mantissa, exponent = value.man_exp
+    if abs(exponent) > 100 * _MAX_SPAN:
+        raise Undefined
+    return Fraction(int(mantissa)) * Fraction(2) ** int(exponent)
+
+
+def _literals(*trees: Scalar) -> list[Number]:
+    return [node for tree in trees for node in walk(tree) if isinstance(node, Number)]
+
+
+def _points(names: set[str], literals: list[Number]) -> Iterator[tuple[dict[str, Fraction], bool]]:
+    """Sample points, each with whether it is of positive integers. Those come first."""
+    # |x - 500| differs from 500 - x only beyond 500.
+    far = 2 * min(int(max((abs(number.value) for number in literals), default=0)), 10**12)
+    for index in range(_WHOLE_POINTS):
+        yield {name: Fraction(_samples(name)[index]) for name in names}, True
+    yield {name: Fraction(far + _samples(name)[0]) for name in names}, True
+    for index, scale in enumerate(("1/7", "1/53", "1/211", "1/1009", "-1/7", "-1/211", "-3", "-1")):
+        point = {name: _samples(name)[index] * Fraction(scale) for name in names}
+        yield {n: Fraction(round(v) or 1) if n in COUNTERS else v for n, v in point.items()}, False
+    yield {name: Fraction(-far - _samples(name)[1]) for name in names}, False
+
+
+@lru_cache(maxsize=1024)
+def _samples(name: str) -> list[int]:
+    """A variable's sample values. Twelve consecutive ones cover every residue up to mod 12."""
+    generator = random.Random(name.encode("utf-8", "surrogatepass"))
+    start = generator.randrange(3, 20)
+    return [*generator.sample(range(start, start + 12), 12), 2, generator.randrange(50, 99)]

@@ -1,0 +1,30 @@
+"""Math problems with a short final answer, which a solution puts in a box."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from stepmine.formats.boxed import last_boxed
+from stepmine.schemas.protocols import Task
+from stepmine.schemas.records import Step, Verdict
+from stepmine.tasks.math import gold_fault, open_grader
+
+
+class Math(Task):
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        async with open_grader() as self._grader:
+            yield
+
+    def gold(self, text: str) -> str:
+        if fault := gold_fault(text):
+            raise ValueError(fault)
+        return text
+
+    def answer(self, steps: Sequence[Step]) -> str | None:
+        return last_boxed(steps[-1].reasoning)
+
+    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
+        return await self._grader.grade(golds, predicted)
+
+    async def same(self, first: str, second: str) -> bool:
+        return await self._grader.same(first, second)

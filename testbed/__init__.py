@@ -1,0 +1,1 @@
+"""Simulated policies and worlds, and the rigs around them, which tests and benchmarks share."""

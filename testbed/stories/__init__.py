@@ -1,0 +1,1 @@
+"""Generated word problems, and a tiny real model that can learn them."""
