@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from stepmine.tasks.math import open_grader
 from stepmine.concurrency import wait_for
 from stepmine.runs.regrader import CannotLabel, Regrader
 from stepmine.schemas.result_tables import OUTCOMES

@@ -63,7 +63,11 @@ def describe(plan: RunPlan, revision: str | None = None) -> dict[str, Any]:
 
 def code_versions(toolset: Toolset, others: Mapping[str, Plugin[Any]] = {}) -> dict[str, str]:
     """The hash of each class of the user's, by its key. In an identity it replaces the path."""
-    plugins: dict[str, Plugin[Any]] = {FORMATS.key: toolset.format, TASKS.key: toolset.task, **others}
+    plugins: dict[str, Plugin[Any]] = {
+        FORMATS.key: toolset.format,
+        TASKS.key: toolset.task,
+        **others,
+    }
     return {key: plugin.version for key, plugin in plugins.items() if plugin.version}
 
 

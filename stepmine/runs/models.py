@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from stepmine.formats import FORMATS, LINES, Format
+from stepmine.formats import Format
 from stepmine.formats.templates import QUESTION, packaged_templates
 from stepmine.models.calibration import read_calibration
 from stepmine.pipelines.tools import GeneratorSetup, RewardSetup, Toolset
@@ -29,7 +29,9 @@ S = TypeVar("S", bound=ModelSpec)
 def generator_setup(
     workspace: Workspace, job: Job, spec: PolicySpec, format: Plugin[Format], in_words: bool = False
 ) -> GeneratorSetup:
-    return GeneratorSetup(locate(workspace, spec, job.round), prompts(job, spec, format.create(), in_words))
+    return GeneratorSetup(
+        locate(workspace, spec, job.round), prompts(job, spec, format.create(), in_words)
+    )
 
 
 def prompts(job: Job, spec: PolicySpec, format: Format, in_words: bool) -> dict[str, str]:
@@ -136,6 +138,8 @@ def sharing_a_gpu(toolset: Toolset) -> Toolset:
         share = {"gpu_memory_utilization": 0.55 if spec.section == "policy" else 0.35}
         return spec.model_copy(update={"engine_args": share | spec.engine_args})
 
-    generators = {key: replace(each, spec=sized(each.spec)) for key, each in toolset.generators.items()}
+    generators = {
+        key: replace(each, spec=sized(each.spec)) for key, each in toolset.generators.items()
+    }
     reward = toolset.reward and replace(toolset.reward, spec=sized(toolset.reward.spec))
     return replace(toolset, generators=generators, reward=reward)

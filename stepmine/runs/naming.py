@@ -9,9 +9,9 @@ from stepmine.curation.staging import sha256
 from stepmine.models.hub import fingerprint
 from stepmine.pipelines.tools import Toolset
 from stepmine.retrieval.index import corpus_digest
-from stepmine.schemas.identity import changed, digest, identity
 from stepmine.runs.manifest import code_versions
 from stepmine.runs.retrieval import prober_folder
+from stepmine.schemas.identity import changed, digest, identity
 from stepmine.schemas.job import Job
 from stepmine.store.manifests import find_manifest
 from stepmine.store.workspace import Workspace
@@ -50,8 +50,12 @@ def _first_release_hash(job: Job, settings: Mapping[str, Any], facts: Mapping[st
     flat |= {"reward.model": None, "discriminator.model": None}
     for name in (*chosen, "search", "evaluate", "mutual", "retrieval"):
         section = settings.get(name) or {}
-        flat |= {f"{name}.{key}": section[key] for key in section if key in chosen.get(name, section)}
-    models = {name: spec for name in ("policy", "reward", "discriminator") if (spec := settings.get(name))}
+        flat |= {
+            f"{name}.{key}": section[key] for key in section if key in chosen.get(name, section)
+        }
+    models = {
+        name: spec for name in ("policy", "reward", "discriminator") if (spec := settings.get(name))
+    }
     placing = {"url", "revision", "prompt", "chat_template", "scale", "bias", "objective"}
     in_words = settings["evaluate"]["style"] == "prose"
     prompts = list(dict(job.prose).values()) if in_words else [job.policy.prompt_file]

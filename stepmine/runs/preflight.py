@@ -34,11 +34,15 @@ async def preflight(toolset: Toolset, questions: Sequence[str]) -> tuple[Toolset
 
     The policy's revision comes with it, if that is known.
     """
-    revisions = {key: (await check_policy(each.spec)).revision for key, each in toolset.generators.items()}
+    revisions = {
+        key: (await check_policy(each.spec)).revision for key, each in toolset.generators.items()
+    }
     if toolset.reward:
         await check_reward(toolset.reward.spec, toolset.reward.calibration)
     generators = {
-        key: await _usable_endpoints(await in_chat_template(each), toolset.format.create(), questions)
+        key: await _usable_endpoints(
+            await in_chat_template(each), toolset.format.create(), questions
+        )
         for key, each in toolset.generators.items()
     }
     return replace(toolset, generators=generators), revisions.get("policy")
@@ -48,7 +52,9 @@ async def in_chat_template(setup: GeneratorSetup) -> GeneratorSetup:
     if not setup.spec.chat_template:
         return setup
     before, after = await chat_frame(setup.spec)
-    return replace(setup, prompts={k: before + v.rstrip() + after for k, v in setup.prompts.items()})
+    return replace(
+        setup, prompts={k: before + v.rstrip() + after for k, v in setup.prompts.items()}
+    )
 
 
 async def first_step(
@@ -98,7 +104,9 @@ async def _usable_endpoints(
     trials = (first_step(setup, format, url, questions) for url in setup.spec.url)
     results = await asyncio.gather(*trials, return_exceptions=True)
     kept = Node | RequestRejected | PolicyUnavailable
-    urls = [url for url, each in zip(setup.spec.url, results, strict=True) if isinstance(each, kept)]
+    urls = [
+        url for url, each in zip(setup.spec.url, results, strict=True) if isinstance(each, kept)
+    ]
     for result in results:
         if isinstance(result, UnusableSteps) and urls:
             log.warning("%s\nThe run goes on without it.", result)

@@ -7,20 +7,19 @@ from functools import cache, partial
 from stepmine import __version__
 from stepmine.concurrency import together
 from stepmine.curation.views import named_errors, open_problems
-from stepmine.tasks.math import GRADER_VERSION
 from stepmine.formats import FORMATS, RSTAR, Format
-from stepmine.tasks import MATH, TASKS
-from stepmine.schemas.errors import StorageError
-from stepmine.schemas.protocols import Task
-from stepmine.schemas.records import Selection
-from stepmine.schemas.records import Problem, Rows
 from stepmine.labeling.relabel import labelled_rows
 from stepmine.labeling.retrievals import passages_of, with_retrievals
 from stepmine.labeling.rows import unlabelled_trees
+from stepmine.schemas.errors import StorageError
+from stepmine.schemas.protocols import Task
+from stepmine.schemas.records import Problem, Rows, Selection
 from stepmine.store.attempts import Tables, commit, concatenate, to_tables
 from stepmine.store.manifests import find_manifest, manifest_path, stored_selection
 from stepmine.store.stored_trees import by_problem
 from stepmine.store.workspace import Workspace, unique_name
+from stepmine.tasks import MATH, TASKS
+from stepmine.tasks.math import GRADER_VERSION
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,9 @@ class Regrader(AsyncExitStack):
             )
         else:
             names = RSTAR, MATH
-            log.warning("%s has no manifest, and is taken for the format %s and task %s.", run, *names)
+            log.warning(
+                "%s has no manifest, and is taken for the format %s and task %s.", run, *names
+            )
         format, task = FORMATS.find(names[0]).create(), await self._task(names[1])
         selection = stored_selection(manifest) if manifest and has_choices else None
         return concatenate(
@@ -82,7 +83,9 @@ class Regrader(AsyncExitStack):
         stamp = self._stamp if self._stamp > replaced else f"{replaced}+"
         commit(self._store, round, tables, regrade=stamp)
 
-    async def _relabel(self, stored: Rows, format: Format, task: Task, selection: Selection | None) -> Tables:
+    async def _relabel(
+        self, stored: Rows, format: Format, task: Task, selection: Selection | None
+    ) -> Tables:
         (outcome,) = stored["outcomes"]
         question, golds = self._problems[outcome["problem_id"]]
         golds = golds or outcome["graded_against"] or ()

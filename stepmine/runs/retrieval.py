@@ -45,7 +45,9 @@ def prober_folder(workspace: Workspace, name: str) -> str:
     return model_folder(workspace, name) if is_own else os.path.abspath(name)
 
 
-def probed_layers(spec: PolicySpec, layers: tuple[int, ...], format: Plugin[Format]) -> ProbedLayers:
+def probed_layers(
+    spec: PolicySpec, layers: tuple[int, ...], format: Plugin[Format]
+) -> ProbedLayers:
     if spec.backend != "torch":
         raise UsageError(
             f"A prober reads the policy's hidden states, which the {spec.backend} back end does "

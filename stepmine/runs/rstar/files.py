@@ -19,8 +19,8 @@ from stepmine.problems.rows import Reason, Rejection, Row
 from stepmine.problems.sources import Source
 from stepmine.problems.text import lines, open_text
 from stepmine.runs.rstar.recorded import Recorded, read_tree
-from stepmine.tasks.math.task import Math
 from stepmine.schemas.errors import UsageError
+from stepmine.tasks.math.task import Math
 
 _RAW_CHARS = 10_000
 """How much of a broken line `rejects` keeps. A whole one may run to megabytes."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepmine.problems.rows import Reason, Rejection
-from stepmine.schemas.records import Completion, Finish
 
 _TAG = re.compile(r"0(?:\.[1-9][0-9]{0,8})*")
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -1,0 +1,1 @@
+"""Runs: what each kind does, and how one is planned, identified, launched and mended."""
