@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
 from stepmine.jobs.query import connect
-from stepmine.runs.kinds.drafts import Drafts
+from stepmine.runs.kinds.drafts import DraftRun
 from stepmine.runs.launch import OnProgress, Progress, launch
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 
@@ -45,7 +45,7 @@ def draft(
     """
     started = time.monotonic()
     spec, store = prepare(job, workspace, problems, overrides)
-    plan = Drafts.plan(store, spec)
+    plan = DraftRun.plan(store, spec)
     run, result = plan.kind.run, launch(store, plan, beam_options, on_progress)
     with connect(workspace=workspace) as connection:
         (correct,) = connection.execute(_CORRECT, {"round": spec.round, "run": run}).fetchall()

@@ -20,7 +20,7 @@ from stepmine.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Drafts:
+class DraftRun:
     kind: ClassVar[str] = "drafts"
     makes_data: ClassVar[bool] = False
 

@@ -74,7 +74,7 @@ class Evaluate:
 
 
 async def score_samples(tree: Tree, tools: Tools, selection: Selection, seed: int) -> None:
-    """Score what reached an answer. An outcome model has one aggregation, and reads only the end."""
+    """Score what reached an answer. An outcome model, with one aggregation, reads only the end."""
     nodes = tree.leaves()
     if len(selection.aggregations) > 1:
         nodes = list(dict.fromkeys(step for leaf in nodes for step in tree.path(leaf)))
