@@ -45,7 +45,11 @@ RESULT_VIEWS = {
         column("model", pa.string(), "The job's `policy.model`."),
         column("format", pa.string(), "The format of its steps."),
         column("task", pa.string(), "The job's `task.name`."),
-        column("state", pa.string(), "`running`, `finished`, `unfinished`, or `unknown`."),
+        column(
+            "state",
+            pa.string(),
+            "`running`, `finished` or `unfinished`; `unknown` if it has no record in `sizes/`.",
+        ),
         column(
             "problems", pa.int64(), "How many its latest call covered, or else have an outcome."
         ),

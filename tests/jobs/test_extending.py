@@ -76,7 +76,12 @@ def test_the_examples_run_on_two_worker_processes(job_file, tmp_path):
     before = all_rows(workspace)
     assert stepmine.regrade(workspace=workspace).changed_verdicts == {}
     assert all_rows(workspace) == before
-    assert [len(path.read_text().splitlines()) < 60 for path in EXAMPLES.glob("*.py")] == [True] * 2
+
+
+@pytest.mark.parametrize("name", [STRATEGY, TASK])
+def test_the_manual_shows_each_example_as_it_is(name):
+    code = (EXAMPLES / name.partition(":")[0]).read_text().split('"""\n\n', 1)[1]
+    assert code in (EXAMPLES.parent / "docs/extending.md").read_text()
 
 
 def test_a_file_travels_to_workers_that_cannot_see_it(job_file, tmp_path):

@@ -3,6 +3,7 @@
 notation -> tokens -> parser -> readings    what a text may mean
 compare -> scalars, regions, relations, ... whether two meanings are the same
 service -> pool -> worker -> judge          the cache and the killable processes around that
+task                                        what the search sees of it
 """
 
 from stepmine.tasks.math.readings import gold_fault
