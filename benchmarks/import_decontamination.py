@@ -40,7 +40,7 @@ COPIES: dict[str, Callable[[str], str]] = {
 
 
 def questions(file: str) -> list[str]:
-    with open_problem_file(find_sources([file])[0], ReadOptions(answers=False)) as rows:
+    with open_problem_file(find_sources([file])[0], ReadOptions(task=None)) as rows:
         return [row.question for row in rows if row.question]
 
 

@@ -24,6 +24,7 @@ import pyarrow.parquet as pq
 
 from stepmine.problems.candidates import ReadOptions, open_problem_file
 from stepmine.problems.sources import find_sources
+from stepmine.tasks.math.task import Math
 
 _IMPORT = """
 import sys, stepmine
@@ -35,7 +36,7 @@ print(report.added, report.files[0].present, report.rejected)
 def read_templates(files: list[str]) -> list[tuple[str, str]]:
     templates = []
     for source in find_sources(files):
-        with open_problem_file(source, ReadOptions()) as file:
+        with open_problem_file(source, ReadOptions(Math())) as file:
             templates += [
                 (row.question, row.answers[0]) for row in file if row.question and row.answers
             ]

@@ -1,5 +1,6 @@
 """Open a problem file of any format as a stream of rows. Its content tells the format."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -75,6 +76,8 @@ def _text_rows(
     start = head.lstrip()
     if not start:
         raise UnreadableFile("it is empty. Check that it was saved or downloaded whole.")
+    if len(re.findall("[\0-\6]", start[:1024])) > 2:
+        raise UnreadableFile("it is not text. Save it as JSON Lines, JSON, CSV, TSV or Parquet.")
     if start.startswith("version https://git-lfs"):
         raise UnreadableFile("it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
     if start[:20].lower().startswith(("<!doctype", "<html")):

@@ -19,6 +19,7 @@ from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import MAX_ROW_CHARS, MAX_SCAN_CHARS
 from stepmine.problems.sources import find_sources
 from stepmine.schemas.errors import UsageError
+from stepmine.tasks.math.task import Math
 
 PAIRS = [
     ("Zoë pays €3, then €22; how much in all?", "025"),
@@ -46,7 +47,7 @@ def parquet(rows):
 
 
 def read(path):
-    with open_problem_file(find_sources([path])[0], ReadOptions()) as file:
+    with open_problem_file(find_sources([path])[0], ReadOptions(Math())) as file:
         return [
             (row.row, row.reason) if row.reason else (row.question, *row.answers) for row in file
         ]
@@ -104,7 +105,13 @@ def test_a_western_encoding_is_found_and_named_however_late_it_shows(project, co
     assert project.problems("question")[-2:] == [(text,) for text in PROSE]
 
 
-@pytest.mark.parametrize("text", ["Isabella’s hair is 18 inches.", "2¹ + 2² + 2³?", "Is it £5?"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Isabella’s hair is 18 inches.", "2¹ + 2² + 2³?", "Is it £5?"),
+        *(f"What is 18 {sign} 73?" for sign in "×÷±·–—°½"),
+    ],
+)
 def test_a_few_signs_of_windows_1252_are_no_other_language(project, text):
     assert read(project.write("a.csv", table([(text, 1)]).encode("cp1252"))) == [(text, "1")]
 
