@@ -81,26 +81,32 @@ def json_kind(start: str, suffix: str) -> Literal["JSON", "JSON Lines"] | None:
     return "JSON" if suffix == "json" else None
 
 
-def parse_row(number: int, text: str) -> Row:
-    """The row for one JSON text. It is rejected unless the text is an object within the limits."""
-    if len(text) > MAX_ROW_CHARS:
-        return too_long(number, text)
+def parse_object(text: str) -> dict[str, Any]:
+    """The object in a JSON text. Raises `Rejection` if it holds anything else."""
     try:
-        return _row(number, text, _DECODER.decode(text))
+        if isinstance(value := _DECODER.decode(text), dict):
+            return value
+        detail = "it is not a JSON object"
     except RecursionError:
-        return Row(number, text, Rejection(Reason.TOO_LARGE, _TOO_DEEP))
+        raise Rejection(Reason.TOO_LARGE, _TOO_DEEP) from None
     except json.JSONDecodeError as error:
         detail = f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
     except ValueError:
         detail = "it holds a number with thousands of digits; write it in quotes"
-    return Row(number, text, Rejection(Reason.BROKEN, detail))
+    raise Rejection(Reason.BROKEN, detail)
 
 
-def _row(number: int, text: str, value: Any) -> Row:
+def parse_row(number: int, text: str, parsed: object = None) -> Row:
+    """The row for one JSON text. It is rejected unless the text is an object within the limits.
+
+    A caller that has `parsed` the text already saves doing so again.
+    """
     if len(text) > MAX_ROW_CHARS:
         return too_long(number, text)
-    if not isinstance(value, dict):
-        return Row(number, text, Rejection(Reason.BROKEN, "it is not a JSON object"))
+    try:
+        value = parsed if isinstance(parsed, dict) else parse_object(text)
+    except Rejection as rejection:
+        return Row(number, text, rejection.with_traceback(None))
     level: list[Any] = [value]
     for _ in range(MAX_NESTING):
         level = [
@@ -159,7 +165,7 @@ class _Scanner:
             start = self._at
             try:
                 value, self._at = _DECODER.raw_decode(self._text, start)
-                return _row(number, self._text[start : self._at], value)
+                return parse_row(number, self._text[start : self._at], value)
             except (ValueError, RecursionError):
                 if end := self._closing_bracket():
                     self._at = end

@@ -45,11 +45,11 @@ async def test_it_works_where_an_event_loop_is_running(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"gold": "1", ', "is not JSON"),
-        (b"[1, 2]", "is not an object"),
+        (b'{"gold": "1", ', "not valid JSON"),
+        (b"[1, 2]", "is not a JSON object"),
         (b'{"answer": "1", "predicted": "1"}', 'has no "gold"'),
         (b'{"gold": "\xe9", "predicted": "1"}', "is not UTF-8"),
-        (b"[" * 100_000, "is nested too deeply"),
+        (b"[" * 100_000, "nests more than"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

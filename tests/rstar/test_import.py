@@ -268,7 +268,7 @@ def test_the_command_reads_a_compressed_line_longer_than_a_problem_may_be(tmp_pa
     command = [sys.executable, "-m", "stepmine", "import-rstar", file, "-w", tmp_path / "w"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "1 added, 0 already in the round, 1 skipped" in shown
-    assert "line 2: it is not valid JSON" in shown
+    assert "line 2: not valid JSON" in shown
 
 
 def test_the_command_fails_if_no_line_gives_a_tree(imported, tmp_path):

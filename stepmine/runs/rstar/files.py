@@ -13,7 +13,7 @@ from stepmine.problems.candidates import (
     ReadOptions,
     problem_file,
 )
-from stepmine.problems.json_rows import parse_row
+from stepmine.problems.json_rows import parse_object, parse_row
 from stepmine.problems.readers import OpenFile, read_errors
 from stepmine.problems.rows import Reason, Rejection, Row
 from stepmine.problems.sources import Source
@@ -75,12 +75,7 @@ def _without_tree(number: int, line: str) -> Row:
 
 
 def _parse(line: str) -> tuple[dict[str, Any], Recorded]:
-    try:
-        cells = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise Rejection(Reason.BROKEN, "it is not valid JSON, or is cut short") from error
-    if not isinstance(cells, dict):
-        raise Rejection(Reason.BROKEN, "it is not a JSON object")
+    cells = parse_object(line)
     tree = read_tree(cells.pop("rstar", None))
     if missing := [name for name in ("question", "answer") if name not in cells]:
         raise Rejection(Reason.BROKEN, f"it has no `{missing[0]}`")

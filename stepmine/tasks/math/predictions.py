@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple, TextIO
 
+from stepmine.problems.json_rows import parse_object
+from stepmine.problems.rows import Reason, Rejection
 from stepmine.problems.text import READ_ERRORS
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import resolve
@@ -73,9 +75,9 @@ def _batches(file: str) -> Iterator[list[_Row]]:
             try:
                 if line.removeprefix(b"\xef\xbb\xbf").strip():
                     rows.append(_row(line))
-            except ValueError as fault:
+            except Rejection as fault:
                 yield rows
-                raise UsageError(f"Line {number} of {name} {fault}.\n{_EXAMPLE}") from None
+                raise UsageError(f"Line {number} of {name}: {fault.detail}.\n{_EXAMPLE}") from None
         yield rows
 
 
@@ -101,25 +103,18 @@ def _lines(file: str) -> Iterator[list[bytes]]:
 
 
 def _row(line: bytes) -> _Row:
-    """Raises ValueError with the end of a sentence about the line."""
     if len(line) > _MAX_LINE_BYTES:
-        raise ValueError(f"is longer than {_MAX_LINE_BYTES >> 20} MB")
+        raise Rejection(Reason.TOO_LARGE, f"it is longer than {_MAX_LINE_BYTES >> 20} MB")
     try:
-        text = line.decode("utf-8-sig")
-        fields = json.loads(text)
-        # Numbers as they were written: a float would round a long decimal.
-        written = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
+        fields = parse_object(text := line.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise ValueError("is not UTF-8 text") from None
-    except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON ({error.msg}, column {error.colno})") from None
-    except (RecursionError, ValueError):
-        raise ValueError("is nested too deeply, or holds a number of thousands of digits") from None
-    if not isinstance(fields, dict):
-        raise ValueError("is not an object")
+        raise Rejection(Reason.BROKEN, "it is not UTF-8 text") from None
     for key in ("gold", "predicted"):
         if key not in fields:
-            raise ValueError(f'has no "{key}" (its keys: {", ".join(fields)[:200] or "none"})')
+            keys = ", ".join(fields)[:200] or "none"
+            raise Rejection(Reason.BROKEN, f'it has no "{key}" (its keys: {keys})')
+    # Numbers as they were written: a float would round a long decimal.
+    written = json.loads(text, parse_float=str, parse_int=str, parse_constant=str, strict=False)
     gold, predicted = written["gold"], written["predicted"]
     golds = [str(one) for one in (gold if isinstance(gold, list) else [gold]) if one is not None]
     if isinstance(predicted, list | dict):
