@@ -1,8 +1,7 @@
 """`stepmine import`."""
 
 from collections import Counter, defaultdict
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,11 +13,6 @@ if TYPE_CHECKING:
     from stepmine.problems.importer import FileReport, ImportReport
 
 _MAX_FILES_LISTED = 12
-
-
-class Role(StrEnum):
-    TRAIN = "train"
-    EVAL = "eval"
 
 
 def command(
@@ -46,8 +40,9 @@ def command(
         typer.Option(metavar="SET", help="The problem set's name.", show_default="the file's"),
     ] = None,
     role: Annotated[
-        Role, typer.Option(help="An eval set and its look-alikes are never trained on.")
-    ] = Role.TRAIN,
+        Literal["train", "eval"],
+        typer.Option(help="An eval set and its look-alikes are never trained on."),
+    ] = "train",
     no_answers: Annotated[
         bool, typer.Option("--no-answers", help="Take the questions alone, with no golds.")
     ] = False,
@@ -72,7 +67,7 @@ def command(
         answer=answer,
         decontaminate=decontaminate or (),
         name=name,
-        role=role.value,
+        role=role,
         no_answers=no_answers,
         update_golds=update_golds,
         encoding=encoding,

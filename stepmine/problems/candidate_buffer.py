@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from more_itertools import constrained_batches
 
 from stepmine.problems.candidates import Candidate
 from stepmine.schemas.errors import StorageError
@@ -21,9 +22,12 @@ class CandidateBuffer:
     def __init__(self, path: Path, candidates: Iterable[Candidate]) -> None:
         self._path = str(path)
         options = pa.ipc.IpcWriteOptions(compression="lz4")
+        batches = constrained_batches(
+            candidates, _BATCH_CHARS, _BATCH_ROWS, get_len=lambda each: len(each.raw), strict=False
+        )
         try:
             with pa.ipc.new_stream(self._path, _SCHEMA, options=options) as writer:
-                for batch in _in_batches(candidates):
+                for batch in batches:
                     writer.write(pa.record_batch(list(zip(*batch, strict=True)), schema=_SCHEMA))
         except OSError as error:
             raise StorageError(
@@ -41,18 +45,6 @@ class CandidateBuffer:
             options = pa.ipc.IpcReadOptions(included_fields=fields)
             for batch in pa.ipc.open_stream(file, options=options):
                 yield from tuples(batch, *columns)
-
-
-def _in_batches(candidates: Iterable[Candidate]) -> Iterator[list[Candidate]]:
-    batch, chars = [], 0
-    for candidate in candidates:
-        batch.append(candidate)
-        chars += len(candidate.raw)
-        if chars >= _BATCH_CHARS or len(batch) >= _BATCH_ROWS:
-            yield batch
-            batch, chars = [], 0
-    if batch:
-        yield batch
 
 
 def tuples(rows: pa.Table | pa.RecordBatch, *columns: str) -> Iterator[tuple[Any, ...]]:

@@ -41,6 +41,7 @@ class Entry:
         return {
             "answer": self.golds[0] if self.golds else None,
             "answers": list(self.golds),
+            "role": self.role,
             "eval_match": self.eval_match,
             "gold_conflict": self.gold_conflict,
             "gold_settled": self.gold_settled,

@@ -7,12 +7,13 @@ it known which golds are in doubt, so the second pass writes the rows.
 import logging
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+from more_itertools import constrained_batches
 
 from stepmine.problems.agreement import Golds, agreeing
 from stepmine.problems.candidate_buffer import CandidateBuffer, tuples
@@ -28,6 +29,7 @@ from stepmine.store.workspace import Workspace
 
 _log = logging.getLogger(__name__)
 _FILE_BYTES = 48 << 20
+"""So many bytes of candidates go to one file of each table, which is then cheap to replace."""
 _DECIDING = ("problem_id", "answers", "source", "row", "reason")
 
 
@@ -41,68 +43,61 @@ class RowCounts:
     examples: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
 class Merge:
     """One attempt to add candidates to a workspace, and the counts of what it did."""
 
-    def __init__(
-        self,
-        change: Transaction,
-        candidates: CandidateBuffer,
-        task: Task | None,
-        role: str,
-        update_golds: bool,
-    ) -> None:
-        self.counts: dict[str, RowCounts] = defaultdict(RowCounts)
-        self.changes: Counter[str] = Counter()
-        """How many earlier problems changed, by column."""
-        self.in_doubt = 0
-        """How many of the new problems have a `gold_conflict`."""
-        self._change = change
-        self._candidates = candidates
-        self._task = task
-        self._role = role
-        self._update_golds = update_golds
-        self._agreeing: set[tuple[Golds, Golds]] = set()
+    change: Transaction
+    candidates: CandidateBuffer
+    task: Task | None
+    role: str
+    update_golds: bool
+    counts: dict[str, RowCounts] = field(default_factory=lambda: defaultdict(RowCounts))
+    changes: Counter[str] = field(default_factory=Counter)
+    """How many earlier problems changed, by column."""
+    in_doubt: int = 0
+    """How many of the new problems have a `gold_conflict`."""
+    _agreeing: set[tuple[Golds, Golds]] = field(default_factory=set)
 
     def run(self, sources: Collection[str], held_out: Iterable[HeldOutQuestion]) -> None:
-        if self._role == "eval":
+        if self.role == "eval":
             # Even a row that is rejected for its gold is an evaluation question.
-            own = self._candidates.rows(*HeldOutQuestion._fields)
+            own = self.candidates.rows(*HeldOutQuestion._fields)
             held_out = chain(held_out, (HeldOutQuestion(*row) for row in own if row[0]))
         earlier, new = self._hold_out(held_out)
-        catalog = Catalog(self._change, Matcher(new))
+        catalog = Catalog(self.change, Matcher(new))
         self._compare_golds(catalog)
-        log = RejectLog(self._change, sources)
-        self._write(catalog, Matcher([*earlier, *new] if self._role == "train" else []), log)
+        log = RejectLog(self.change, sources)
+        self._write(catalog, Matcher([*earlier, *new] if self.role == "train" else []), log)
         log.drop_mended()
-        self._change.add("rejects", pa.Table.from_pylist(catalog.save(), REJECTS))
+        self.change.add("rejects", pa.Table.from_pylist(catalog.save(), REJECTS))
         self.changes = catalog.changes
 
     def _hold_out(
         self, questions: Iterable[HeldOutQuestion]
     ) -> tuple[list[HeldOutQuestion], list[HeldOutQuestion]]:
         """Record the evaluation questions. Returns those held before, and the new ones."""
-        earlier = read_held_out(self._change.workspace, self._change.base)
+        earlier = read_held_out(self.change.workspace, self.change.base)
         held = {question.problem_id: question for question in earlier}
         for question in questions:
             held.setdefault(question.problem_id, question)
         new = list(held.values())[len(earlier) :]
-        self._change.add("held_out", pa.Table.from_pylist([q._asdict() for q in new], HELD_OUT))
+        self.change.add("held_out", pa.Table.from_pylist([q._asdict() for q in new], HELD_OUT))
         return earlier, new
 
     def _compare_golds(self, catalog: Catalog) -> None:
         """Give every question an entry, and mark those whose rows disagree on the gold."""
         differing: dict[tuple[str, Golds], str] = {}
         updated: set[str] = set()
-        for key, answers, source, row, reason in self._candidates.rows(*_DECIDING):
+        for key, answers, source, row, reason in self.candidates.rows(*_DECIDING):
             if reason:
                 continue
             entry, golds = catalog.entries.get(key), tuple(answers)
-            if entry is None or (self._role, entry.role) == ("eval", "train"):
+            if entry is None or (self.role, entry.role) == ("eval", "train"):
                 if entry:
                     catalog.touched.add(key)
-                catalog.entries[key] = Entry(golds, sys.intern(source), row, self._role)
-            elif self._update_golds and golds and entry.stored and key not in updated:
+                catalog.entries[key] = Entry(golds, sys.intern(source), row, self.role)
+            elif self.update_golds and golds and entry.stored and key not in updated:
                 updated.add(key)
                 if golds != entry.golds or entry.gold_conflict:
                     entry.golds, entry.gold_conflict, entry.gold_settled = golds, None, True
@@ -110,13 +105,13 @@ class Merge:
             elif golds and entry.golds and golds != entry.golds:
                 differing.setdefault((key, golds), f"{source} row {row}")
         self._agreeing = agreeing(
-            self._task, {(catalog.entries[key].golds, golds) for key, golds in differing}
+            self.task, {(catalog.entries[key].golds, golds) for key, golds in differing}
         )
         for (key, golds), place in differing.items():
             entry = catalog.entries[key]
             # A gold that the user has settled outranks later rows, and an evaluation set's gold
             # outranks a training row's.
-            outranks = (entry.gold_settled and key not in updated) or entry.role != self._role
+            outranks = (entry.gold_settled and key not in updated) or entry.role != self.role
             if not (outranks or entry.gold_conflict or self._agree(entry, golds)):
                 entry.gold_conflict, entry.gold_settled = f"{place} gives {_shown(golds)}", False
                 catalog.touched.add(key)
@@ -125,24 +120,22 @@ class Merge:
         return not golds or golds == entry.golds or (entry.golds, golds) in self._agreeing
 
     def _write(self, catalog: Catalog, matcher: Matcher, log: RejectLog) -> None:
-        problems, rejects = _Files(self._change, "problems"), _Files(self._change, "rejects")
-        for batch in self._candidates.batches():
-            taken: list[dict[str, Any]] = []
-            refused: list[dict[str, Any]] = []
-            for index, entry, reason, detail in self._decide(batch, catalog, matcher, log):
-                if entry:
-                    taken.append({"index": index, "role": entry.role} | entry.changeable_columns())
-                else:
-                    refused.append({"index": index, "reason": reason, "detail": detail})
-            problems.add(_assemble(batch, taken, PROBLEMS))
-            rejects.add(log.unrecorded(_assemble(batch, refused, REJECTS)))
-        problems.flush()
-        rejects.flush()
+        for group in constrained_batches(
+            self.candidates.batches(), _FILE_BYTES, get_len=lambda b: b.nbytes, strict=False
+        ):
+            problems, rejects = [], []
+            for batch in group:
+                taken, refused = self._decide(batch, catalog, matcher, log)
+                problems.append(_assemble(batch, taken, PROBLEMS))
+                rejects.append(log.unrecorded(_assemble(batch, refused, REJECTS)))
+            self.change.add("problems", pa.concat_tables(problems))
+            self.change.add("rejects", pa.concat_tables(rejects))
 
     def _decide(
         self, batch: pa.RecordBatch, catalog: Catalog, matcher: Matcher, log: RejectLog
-    ) -> Iterator[tuple[int, Entry | None, str | None, str | None]]:
-        """For each row to be written, its index and its new entry, or why it is rejected."""
+    ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """The new problems and the rejects: each one's `index` in the batch, and what it adds."""
+        taken, refused = [], []
         questions, families = batch["question"], batch["family_id"]
         rows = tuples(batch, *_DECIDING, "detail")
         for index, (key, answers, source, row, reason, detail) in enumerate(rows):
@@ -158,15 +151,16 @@ class Merge:
                     log.reread.add(source)
                 reason, detail = self._judge(entry, golds, source, row, key)
                 if not reason:
-                    self.in_doubt += entry.gold_conflict is not None and not entry.stored
                     counts.present += entry.stored
-                    counts.added += not entry.stored
                     if not entry.stored:
-                        yield index, entry, None, None
+                        counts.added += 1
+                        self.in_doubt += entry.gold_conflict is not None
+                        taken.append({"index": index} | entry.changeable_columns())
                     continue
             counts.rejected[reason] += 1
             counts.examples.setdefault(reason, f"row {row}: {detail}")
-            yield index, None, reason, detail
+            refused.append({"index": index, "reason": reason, "detail": detail})
+        return taken, refused
 
     def _judge(
         self, entry: Entry, golds: Golds, source: str, row: int, key: str
@@ -179,7 +173,7 @@ class Merge:
         if entry.source == source and agrees and not entry.met:
             entry.met = True
             return None, None
-        if entry.role != self._role and entry.source != source:
+        if entry.role != self.role and entry.source != source:
             return Reason.CONTAMINATED.value, f"same text as {entry.place} ({key})"
         if agrees:
             return Reason.DUPLICATE.value, f"same question as {entry.place}"
@@ -216,27 +210,6 @@ def commit_candidates(
                 if not change.is_overtaken():
                     raise
                 _log.info("Another import finished first. Adding to its result.")
-
-
-class _Files:
-    """Gathers a table's rows into files of a size that is cheap to replace."""
-
-    def __init__(self, change: Transaction, table: str) -> None:
-        self._change = change
-        self._table = table
-        self._pending: list[pa.Table] = []
-        self._bytes = 0
-
-    def add(self, rows: pa.Table) -> None:
-        self._pending.append(rows)
-        self._bytes += rows.nbytes
-        if self._bytes >= _FILE_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._pending:
-            self._change.add(self._table, pa.concat_tables(self._pending))
-        self._pending, self._bytes = [], 0
 
 
 def _assemble(batch: pa.RecordBatch, rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:

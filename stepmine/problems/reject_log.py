@@ -1,5 +1,6 @@
 """Keep `rejects` up to date when a file is imported again."""
 
+import sys
 from collections.abc import Collection
 
 import pyarrow as pa
@@ -21,7 +22,8 @@ class RejectLog:
         """The sources that are known to be a version of a file imported before."""
         self._change = change
         self._paths: list[str] = []
-        self._earlier: set[int] = set()
+        self._earlier: dict[int, str] = {}
+        """The source of each earlier reject, by its fingerprint."""
         self._earlier_questions: set[int] = set()
         self._repeated: set[int] = set()
         for path in change.base.files["rejects"]:
@@ -29,7 +31,8 @@ class RejectLog:
             if any(source in sources for source in named):
                 rows = change.workspace.read_table(path)
                 self._paths.append(path)
-                self._earlier.update(_fingerprints(rows))
+                origins = map(sys.intern, rows["source"].to_pylist())
+                self._earlier.update(zip(_fingerprints(rows), origins, strict=True))
                 self._earlier_questions.update(map(hash, tuples(rows, "source", "problem_id")))
 
     def saw(self, source: str, problem_id: str) -> None:
@@ -42,26 +45,18 @@ class RejectLog:
         if not self._earlier:
             return rejects
         fingerprints = _fingerprints(rejects)
-        repeated = self._earlier.intersection(fingerprints)
+        repeated = self._earlier.keys() & fingerprints
         self._repeated |= repeated
-        is_new = pa.array([mark not in repeated for mark in fingerprints], pa.bool_())
-        self.reread.update(
-            source
-            for source, mark in zip(rejects["source"].to_pylist(), fingerprints, strict=True)
-            if mark in repeated
-        )
-        return rejects.filter(is_new)
+        self.reread.update(self._earlier[mark] for mark in repeated)
+        return rejects.filter(pa.array([mark not in repeated for mark in fingerprints], pa.bool_()))
 
     def drop_mended(self) -> None:
         """Remove the earlier rejects of reread files that this import did not give again."""
-        for path in self._paths if self._repeated != self._earlier else ():
+        missing = self._earlier.keys() - self._repeated
+        mended = {mark for mark in missing if self._earlier[mark] in self.reread}
+        for path in self._paths if mended else ():
             rows = self._change.workspace.read_table(path)
-            keep = [
-                mark in self._repeated or source not in self.reread
-                for source, mark in zip(
-                    rows["source"].to_pylist(), _fingerprints(rows), strict=True
-                )
-            ]
+            keep = [mark not in mended for mark in _fingerprints(rows)]
             if not all(keep):
                 self._change.remove("rejects", path)
                 self._change.add("rejects", rows.filter(keep))

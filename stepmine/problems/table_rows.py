@@ -2,11 +2,13 @@
 
 import csv
 import io
-from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from typing import IO
+
+from more_itertools import peekable, side_effect
 
 from stepmine.problems.rows import (
     MAX_ROW_CHARS,
@@ -92,19 +94,24 @@ def _distinct(cells: list[str]) -> list[str]:
 def _records(file: IO[str], delimiter: str) -> Iterator[tuple[int, str, list[str] | Rejection]]:
     """Each record's number, text and cells. A stray quote costs its own line and no other."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_CHARS))
-    feed = _Feed(lines(file))
-    reader = csv.reader(feed, delimiter=delimiter, strict=True, skipinitialspace=True)
-    for number in count(1):
-        feed.taken.clear()
+    source = peekable(lines(file))
+    number = 0
+    while source:
+        number += 1
+        taken: list[str] = []
+        feed = side_effect(taken.append, islice(source, _MAX_ROW_LINES))
         try:
-            cells = next(reader)
-        except StopIteration:
-            return
+            cells = _first_record(feed, delimiter)
         except csv.Error:
-            line = feed.keep_first_line().rstrip("\n")
+            source.prepend(*taken[1:])  # The lines that the quote swallowed.
+            line = taken[0].rstrip("\n")
             yield number, line, _without_strict_quotes(line, delimiter)
         else:
-            yield number, "".join(feed.taken).rstrip("\n"), cells
+            yield number, "".join(taken).rstrip("\n"), cells
+
+
+def _first_record(source: Iterable[str], delimiter: str) -> list[str]:
+    return next(csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True))
 
 
 def _without_strict_quotes(line: str, delimiter: str) -> list[str] | Rejection:
@@ -113,28 +120,6 @@ def _without_strict_quotes(line: str, delimiter: str) -> list[str] | Rejection:
         return line.split("\t")
     trimmed = line.rstrip().replace(f'" {delimiter}', f'"{delimiter}')
     try:
-        return next(csv.reader([trimmed], delimiter=delimiter, strict=True, skipinitialspace=True))
+        return _first_record([trimmed], delimiter)
     except csv.Error:
         return Rejection(Reason.BROKEN, 'a quote is not closed; inside a cell, write " as ""')
-
-
-class _Feed:
-    """Lines for a CSV reader, which can be handed back when a quote has swallowed them."""
-
-    def __init__(self, source: Iterator[str]) -> None:
-        self.taken: list[str] = []
-        self._source = source
-        self._returned: deque[str] = deque()
-
-    def __iter__(self) -> Iterator[str]:
-        return self
-
-    def __next__(self) -> str:
-        if len(self.taken) >= _MAX_ROW_LINES:
-            raise StopIteration
-        self.taken.append(self._returned.popleft() if self._returned else next(self._source))
-        return self.taken[-1]
-
-    def keep_first_line(self) -> str:
-        self._returned.extendleft(reversed(self.taken[1:]))
-        return self.taken[0]

@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
+
+from more_itertools import constrained_batches
 
 from stepmine.concurrency import together
 from stepmine.labeling.rows import done_rows
@@ -64,23 +66,11 @@ async def store_trees(
             return to_tables(rows)
 
         stored = 0
-        for batch in _batches(trees, job.run.shard_size):
+        # Bounded in steps too, since one of rStar's trees may hold thousands.
+        for batch in constrained_batches(
+            trees, _COMMIT_STEPS, job.run.shard_size, lambda t: t[1].descendants(), strict=False
+        ):
             commit(store, job.round, concatenate(await together(rebuild(*each) for each in batch)))
             stored += len(batch)
             _log.info("Replayed %s of %s trees.", f"{stored:,}", f"{count:,}")
     return changes
-
-
-def _batches(
-    trees: Iterable[tuple[Problem, Recorded]], most: int
-) -> Iterator[list[tuple[Problem, Recorded]]]:
-    """Bounded in steps too, since one of rStar's trees may hold thousands."""
-    batch, steps = [], 0
-    for problem, root in trees:
-        batch.append((problem, root))
-        steps += root.descendants()
-        if len(batch) >= most or steps >= _COMMIT_STEPS:
-            yield batch
-            batch, steps = [], 0
-    if batch:
-        yield batch
