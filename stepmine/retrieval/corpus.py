@@ -46,6 +46,8 @@ _TEXT_COLUMNS = (
 _QUESTION_COLUMNS = ("question", "problem", "query", "prompt")
 _HEADING = re.compile(r"#{1,6} |\\(?:sub)*section")
 _GOES_ON = re.compile(r"\$\$|\\\[|\\begin|```|[-*+] |[a-z]")
+_SFT_TABLES = ("problems", "outcomes", "trajectories", "consensus", "retrievals")
+"""What the `sft` view reads. Passages end up in training data, so these files are verified."""
 _TRAJECTORIES = """
 SELECT problem_id AS passage_id, sft.question || chr(10) || rtrim(text, chr(10)) AS text, 0 AS part,
     sft.question, family_id
@@ -57,7 +59,10 @@ ORDER BY problem_id
 
 def round_passages(workspace: Workspace, rounds: Sequence[int]) -> pa.Table:
     """Each solved problem's question with its best verified trajectory, as `sft` takes them."""
-    with open_catalog(workspace, up_to=max(rounds)) as connection, query_errors():
+    with (
+        open_catalog(workspace, up_to=max(rounds), verify=_SFT_TABLES) as connection,
+        query_errors(),
+    ):
         rows = connection.sql(_TRAJECTORIES, params={"rounds": list(rounds)}).to_arrow_table()
     if not len(rows):
         raise UsageError(

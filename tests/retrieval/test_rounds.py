@@ -9,6 +9,8 @@ import pytest
 import stepmine
 from stepmine.formats.rstar import Rstar
 from stepmine.formats.templates import render
+from stepmine.retrieval.corpus import round_passages
+from stepmine.store.workspace import Workspace
 from testbed.rig import all_rows
 from tests.jobs.test_evaluate import rows
 from tests.support.talker import Talker, serving
@@ -51,6 +53,14 @@ def rounds(tmp_path_factory):
         made = stepmine.generate(job, workspace=folder / "w")
         assert (made.done, made.solved) == (8, 8)
         yield folder / "w", job, server.talker.requests[:]
+
+
+def test_a_damaged_trajectory_file_gives_no_passages(rounds, tmp_path):
+    workspace = shutil.copytree(rounds[0], tmp_path / "w")
+    file = min(workspace.glob("trajectories/*/*"))
+    file.write_bytes(file.read_bytes().replace(b"parquet-cpp", b"parquet-cpq"))
+    with pytest.raises(stepmine.StepmineError, match=f"{file.name} is damaged"):
+        round_passages(Workspace.open(workspace), [1])
 
 
 def test_no_problem_sees_its_own_solution_or_its_copys(rounds):
