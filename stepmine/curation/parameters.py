@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
@@ -13,23 +13,26 @@ from stepmine.schemas.records import Aggregation
 
 Value = bool | int | float | str | list[str] | None
 
-_SCALARS: dict[str, tuple[Any, str]] = {
+
+def _words(*choices: str) -> tuple[Any, str]:
+    """A list that may hold only these words, so that a misspelt one is an error."""
+    word: Any = Literal[choices]
+    return list[word], f"a list of words, any of {', '.join(choices)}"
+
+
+TYPES: dict[str, tuple[Any, str]] = {
     "int": (Annotated[int, Field(ge=0, lt=2**63)], "a whole number from 0"),
     "float": (FiniteFloat, "a number"),
     "bool": (bool, "true or false"),
     "text": (str, "text"),
     "aggregation": (Aggregation, f"one of {', '.join(get_args(Aggregation))}"),
+    "texts": (list[str], "a list of words"),
+    "flags": _words(*FLAGS),
+    "label_sources": _words("gold", "consensus"),
+    "difficulties": _words("easy", "medium", "hard"),
+    "pair_kinds": _words("step", "final"),
 }
-_LISTS: dict[str, tuple[str, ...]] = {
-    "texts": (),
-    "flags": FLAGS,
-    "label_sources": ("gold", "consensus"),
-    "difficulties": ("easy", "medium", "hard"),
-    "pair_kinds": ("step", "final"),
-}
-"""The words that each type of list may hold, so that a misspelt one is an error."""
-
-TYPES = (*_SCALARS, *_LISTS)
+"""Each type's annotation for pydantic, and its description for the user."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,14 @@ class Parameter:
     name: str
     type: str
     default: Value
-    doc: str
 
     def read(self, value: object) -> Value:
         """Check a value, which may be written as on a command line: `4`, `null`, `easy,hard`."""
-        if self.type in _LISTS:
-            return self._read_list(value)
-        kind, description = _SCALARS[self.type]
+        kind, description = TYPES[self.type]
         adapter: TypeAdapter[Value] = TypeAdapter(kind | None if self.default is None else kind)
         try:
+            if get_origin(kind) is list:
+                return adapter.validate_python(_split(value) if isinstance(value, str) else value)
             if isinstance(value, str) and self.type not in ("text", "aggregation"):
                 return adapter.validate_json(value.lower(), strict=True)
             return adapter.validate_python(value, strict=True)
@@ -54,17 +56,9 @@ class Parameter:
                 f"The parameter {self.name} takes {description}, not {value!r}."
             ) from None
 
-    def _read_list(self, value: object) -> list[str]:
-        if isinstance(value, str):
-            value = [word for each in value.strip("[]").split(",") if (word := each.strip("'\" "))]
-        if not isinstance(value, list | tuple) or not all(isinstance(each, str) for each in value):
-            raise UsageError(f"The parameter {self.name} takes a list of words, not {value!r}.")
-        choices = _LISTS[self.type]
-        if choices and (unknown := [each for each in value if each not in choices]):
-            raise UsageError(
-                f"The parameter {self.name} takes any of {', '.join(choices)}; not {unknown[0]!r}."
-            )
-        return list(value)
+
+def _split(words: str) -> list[str]:
+    return [word for each in words.strip("[]").split(",") if (word := each.strip("'\" "))]
 
 
 def literal(value: Value) -> str:

@@ -131,6 +131,6 @@ def _parse(name: str, source: str) -> Recipe:
                 f"The recipe {name} has a bad line: {line[0]}\nWrite `-- $NAME: TYPE = DEFAULT  "
                 f"Meaning.`, with the default as JSON and one of the types {', '.join(TYPES)}."
             )
-        parameters[key] = Parameter(key, kind, default, rest[end:].strip())
+        parameters[key] = Parameter(key, kind, default)
     defaults = {key: parameter.default for key, parameter in parameters.items()}
     return Recipe(name, source, parameters, {}).bind(defaults)
