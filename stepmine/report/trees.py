@@ -50,14 +50,13 @@ FROM nodes ORDER BY problem_id, tree, visits = 0, node_id
 """
 _TRAJECTORIES = """
 SELECT problem_id, tree, leaf_id, mean_q, flags, drop_reason
-FROM trajectories JOIN sft_choices USING (problem_id, tree, leaf_id) ORDER BY ALL
+FROM trajectories JOIN ({sft}) USING (round, run, problem_id, tree, leaf_id) ORDER BY ALL
 """
 _PAIRS = """
 SELECT problem_id, tree, kind, chosen_id, rejected_id, chosen_q, rejected_q, drop_reason
-FROM pairs JOIN ppm_choices USING (problem_id, tree, kind, chosen_id, rejected_id)
+FROM pairs JOIN ({ppm}) USING (round, run, problem_id, tree, kind, chosen_id, rejected_id)
 ORDER BY drop_reason NULLS FIRST, kind DESC, chosen_id, rejected_id
 """
-_CHOICES = {"sft": "leaf_id", "ppm": "kind, chosen_id, rejected_id"}
 
 
 def find_problems(connection: Connection, names: Sequence[str], round: int | None) -> list[str]:
@@ -91,14 +90,10 @@ def round_trees(
     if not wanted:
         return []
     narrow(connection, round, f"problem_id IN ({', '.join(map(quote, wanted))})", copy=True)
-    for name, key_columns in _CHOICES.items():
-        connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE {name}_choices AS "
-            f"SELECT problem_id, tree, {key_columns}, drop_reason "
-            f"FROM (\n{load_recipe(name).queries[0]}\n)"
-        )
     problems = {row["problem_id"]: row for row in records(connection, _PROBLEMS)}
-    nodes, trajectories, pairs = (_by_tree(connection, q) for q in (_NODES, _TRAJECTORIES, _PAIRS))
+    nodes = _by_tree(connection, _NODES)
+    trajectories = _by_tree(connection, _TRAJECTORIES.format(sft=load_recipe("sft").queries[0]))
+    pairs = _by_tree(connection, _PAIRS.format(ppm=load_recipe("ppm").queries[0]))
 
     trees = []
     for key in sorted(nodes, key=lambda key: (wanted.index(key[0]), key)):
