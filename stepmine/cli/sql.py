@@ -1,22 +1,15 @@
 """`stepmine sql`."""
 
 import sys
-from enum import StrEnum
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import typer
 
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
 from stepmine.schemas.errors import UsageError
 
-
-class OutputFormat(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-    JSONL = "jsonl"
-    PARQUET = "parquet"
+OutputFormat = Literal["table", "csv", "json", "jsonl", "parquet"]
 
 
 def command(
@@ -53,27 +46,22 @@ def command(
         return
     if query is not None and file:
         raise UsageError("Give the SQL either as an argument or with --file, not both.")
-    format = format or (_format_of(out) if out else OutputFormat.TABLE)
-    if format is OutputFormat.PARQUET and not out:
+    chosen = format or (PurePosixPath(out).suffix[1:].lower() if out else "table")
+    if chosen not in get_args(OutputFormat):
+        raise UsageError(
+            f"The name {out} does not tell its format. Add --format, or end it in .csv, .json, "
+            ".jsonl or .parquet."
+        )
+    if chosen == "parquet" and not out:
         raise UsageError("Parquet needs a file to go to. Add --out FILE.")
     with stepmine.connect(workspace=workspace) as connection:
         if file:
             query = read_sql(file)
         elif query is None and sys.stdin.isatty() and not out:
-            sql_shell.run(connection, format, max_rows)
+            sql_shell.run(connection, chosen, max_rows)
             return
         elif query in (None, "-"):
             query = sys.stdin.read()
         if not query or not query.strip():
             raise UsageError('There is no SQL to run. Try: stepmine sql "FROM outcomes LIMIT 5"')
-        sql_output.answer(connection, query, format, max_rows, out)
-
-
-def _format_of(out: str) -> OutputFormat:
-    try:
-        return OutputFormat(PurePosixPath(out).suffix[1:].lower())
-    except ValueError:
-        raise UsageError(
-            f"The name {out} does not tell its format. Add --format, or end it in .csv, .json, "
-            ".jsonl or .parquet."
-        ) from None
+        sql_output.answer(connection, query, chosen, max_rows, out)

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from importlib import import_module
 
-import duckdb
-
 from stepmine.cli import sql_output, terminal
 from stepmine.curation.catalog import VIEWS, description
 from stepmine.curation.recipe import nearest
@@ -63,9 +61,7 @@ def _read() -> str:
     """A dot command, or lines up to a semicolon that is in no string or comment."""
     entry = input("stepmine> ").strip()
     while entry and not entry.startswith(".") and entry not in ("quit", "exit"):
-        tokens = duckdb.tokenize(entry)
-        code = [start for start, kind in tokens if kind != duckdb.token_type.comment]
-        if code and entry.encode()[code[-1] :].startswith(b";"):
+        if sql_output.without_final_semicolon(entry) != entry:
             break
         entry += "\n" + input("     ...> ")
     return entry

@@ -1,35 +1,42 @@
 """Query results for a person to read: a grid where it fits, else one record under another."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-import pyarrow as pa
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stepmine.cli import sql_files, terminal
+from stepmine.cli import terminal
 
 _NARROWEST_WRAP = 40
 """A grid may wrap its widest column down to this many characters."""
 
 
-def show(result: pa.RecordBatchReader, console: Console, max_rows: int) -> None:
+def show(
+    columns: Sequence[str], result: Iterable[list[Any]], console: Console, max_rows: int
+) -> None:
     """Print the first `max_rows` rows, or all if that is 0. No value is cut short."""
-    names = [terminal.plain(name) for name in result.schema.names]
-    values = list(islice(sql_files.rows(result), max_rows + 1 if max_rows else None))
+    names = [terminal.plain(name) for name in columns]
+    values = list(islice(result, max_rows + 1 if max_rows else None))
     rows = [[_text(value) for value in row] for row in values[: max_rows or None]]
-    widths = [max(map(_width, column)) for column in zip(names, *rows, strict=True)]
-    room = console.width - 3 * len(names) - 1
-    if not rows or sum(widths) <= room:
-        _grid(console, result.schema, names, rows, widths)
-    elif (left := room - sum(widths) + max(widths)) >= _NARROWEST_WRAP and not _has_lines(rows):
-        widths[widths.index(max(widths))] = left
-        _grid(console, result.schema, names, rows, widths)
+    has_lines = any("\n" in text for row in rows for text in row)
+    *others, widest = sorted(max(map(_width, own)) for own in zip(names, *rows, strict=True))
+    least_width = sum(others) + (widest if has_lines else min(widest, _NARROWEST_WRAP))
+    if not rows:
+        console.print("  ".join(names), style="bold")
+    elif least_width <= console.width - 3 * len(names) - 1:
+        table = Table(box=box.SQUARE, show_lines=has_lines)
+        for place, name in enumerate(names):
+            is_number = any(type(row[place]) in (int, float) for row in values)
+            table.add_column(Text(name), justify="right" if is_number else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(Text, row))
+        console.print(table, soft_wrap=False)
     else:
         _records(console, names, rows)
     if len(values) > len(rows):
@@ -37,28 +44,6 @@ def show(result: pa.RecordBatchReader, console: Console, max_rows: int) -> None:
     else:
         note = terminal.counted(len(rows), "row")
     terminal.err.print(note, style="dim")
-
-
-def _grid(
-    console: Console,
-    schema: pa.Schema,
-    names: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    widths: Sequence[int],
-) -> None:
-    if not rows:
-        console.print("  ".join(names), style="bold")
-        return
-    table = Table(box=box.SQUARE, show_lines=_has_lines(rows))
-    for field, name, width in zip(schema, names, widths, strict=True):
-        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-        is_number = any(is_kind(field.type) for is_kind in kinds)
-        table.add_column(
-            Text(name), justify="right" if is_number else "left", overflow="fold", width=width
-        )
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console.print(table, soft_wrap=False)
 
 
 def _records(console: Console, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -97,7 +82,3 @@ def _text(value: Any) -> str:
 
 def _width(text: str) -> int:
     return max(map(cell_len, text.split("\n")))
-
-
-def _has_lines(rows: Sequence[Sequence[str]]) -> bool:
-    return any("\n" in text for row in rows for text in row)

@@ -1,27 +1,27 @@
 """A recipe's rows as the split files of an export."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import peekable
 
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.json_values import with_plain_types
-from stepmine.curation.sinks import Sink, open_sink
+from stepmine.curation.sinks import write_json, write_parquet
 from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
 from stepmine.curation.views import Connection, batches, quote
 from stepmine.formats import FORMATS as SOLUTION_FORMATS
 from stepmine.formats import RSTAR, Format
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.problem_tables import TRAINABLE
-
-SPLITS = ("train", "validation")
 
 SPLIT_RULE = "md5_number_lower('split:' || family_id) / 2 ** 64 < {share}"
 """The SQL condition for the validation split. It depends on the problem's family alone."""
@@ -109,9 +109,9 @@ def write_splits(
     if format == "jsonl":
         ordered = with_plain_types(ordered)
     written = Written()
-    sinks: dict[str, Sink] = {}
     problems = []
-    with batches(connection, ordered, _BATCH_ROWS) as stream, ExitStack() as stack:
+
+    def parts(stream: pa.RecordBatchReader) -> Iterator[tuple[str, pa.Table]]:
         for batch in stream:
             rows = pa.table(batch)
             if layout:
@@ -120,18 +120,24 @@ def write_splits(
             problems.append(pc.unique(rows["problem_id"].cast(pa.string())))
             written.rounds.update(pc.unique(rows["_round"]).drop_null().to_pylist())
             written.runs.update(pc.unique(rows["_run"]).drop_null().to_pylist())
-            for split in SPLITS:
-                part = rows.filter(pc.equal(rows["_validation"], split == "validation"))
-                part = part.drop_columns(["_round", "_run", "_trainable", "_validation"])
-                if not len(part):
-                    continue
-                if split not in sinks:
-                    written.files[split] = f"{split}.{extension}"
-                    sinks[split] = stack.enter_context(open_sink(folder / written.files[split]))
-                part = _convert(part, layout, written, split) if layout else part
-                sinks[split](part)
-                written.json_schema = None if extension == "parquet" else part.schema
+            for split in pc.unique(rows["_split"]).to_pylist():
+                part = rows.filter(pc.equal(rows["_split"], split))
+                part = part.drop_columns(["_round", "_run", "_trainable", "_split"])
+                yield split, _convert(part, layout, written, split) if layout else part
                 written.rows[split] += len(part)
+
+    with batches(connection, ordered, _BATCH_ROWS) as stream:
+        for split, group in groupby(parts(stream), itemgetter(0)):
+            tables = peekable(part for _, part in group)
+            path = folder / f"{split}.{extension}"
+            written.files[split] = path.name
+            if extension == "parquet":
+                write_parquet(tables, tables.peek().schema, path)
+                continue
+            written.json_schema = tables.peek().schema
+            with path.open("w", encoding="ascii", newline="") as file:
+                records = (row for part in tables for row in part.to_pylist())
+                write_json(records, file, as_array=extension == "json")
     exported = pa.table({"problem_id": pa.chunked_array(problems, pa.string())})
     connection.register("exported", exported)
     written.sources = connection.sql(_SOURCES).to_arrow_table().to_pylist()
@@ -161,13 +167,13 @@ def _ordered(
             TRY_CAST({"r.round" if "round" in returned else "NULL"} AS INTEGER) AS _round,
             {"r.run" if "run" in returned else "NULL"}::VARCHAR AS _run,
             coalesce(p.trainable, false) AS _trainable,
-            coalesce(p.validation, false) AS _validation
+            if(p.validation, 'validation', 'train') AS _split
         FROM ({query}) r {passages} LEFT JOIN (
             SELECT problem_id, question, {TRAINABLE} AS trainable,
                 {SPLIT_RULE.format(share=validation)} AS validation
             FROM problems
         ) p USING (problem_id)
-        ORDER BY {", ".join(keys)}
+        ORDER BY _split, {", ".join(keys)}
     """
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from stepmine import __version__
 from stepmine.curation.card import card
 from stepmine.curation.catalog import VIEWS, open_catalog, query_errors
-from stepmine.curation.dataset import SPLIT_RULE, SPLITS, Written, check_shape, write_splits
+from stepmine.curation.dataset import SPLIT_RULE, Written, check_shape, write_splits
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
@@ -110,9 +110,8 @@ def export(
                 },
                 "validation": {"share": validation, "rule": SPLIT_RULE.format(share=validation)},
                 "splits": {
-                    split: {"file": written.files[split], "rows": written.rows[split]}
-                    for split in SPLITS
-                    if split in written.files
+                    split: {"file": file, "rows": written.rows[split]}
+                    for split, file in written.files.items()
                 },
                 "funnel": asdict(counts),
                 "lineage": _lineage(store, written, round),
@@ -121,8 +120,7 @@ def export(
             (folder / CARD).write_text(described, "utf-8")
             manifest["files"] = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
-    rows = {split: written.rows[split] for split in SPLITS if split in written.files}
-    return Export(os.fspath(out), rows, counts, usage)
+    return Export(os.fspath(out), dict(written.rows), counts, usage)
 
 
 @contextmanager

@@ -241,9 +241,9 @@ def test_a_folder_that_must_stay_is_filled(one_tree, tmp_path, monkeypatch, kind
 
 
 def test_an_interrupted_export_leaves_nothing(forest, tmp_path, monkeypatch):
-    def interrupt(rows, layout, start):
+    def interrupt(rows, layout, written, split):
         assert not (tmp_path / "out").exists()
-        if start:
+        if written.rows:
             raise KeyboardInterrupt
         return rows
 

@@ -71,6 +71,10 @@ def test_types_that_json_lacks_are_duckdbs_text(sql, format):
         assert [row["range"] for row in json.loads(result.out)] == [1, 0]
 
 
+def test_a_comment_may_follow_the_semicolon(sql):
+    assert sql("SELECT DATE '2020-01-02' d; -- é", "--format", "csv").out == "d\n2020-01-02\n"
+
+
 def test_nan_is_not_null_where_the_format_can_tell(sql):
     query = "SELECT 'nan'::DOUBLE a, 'inf'::DOUBLE b, NULL c"
     assert sql(query).out.splitlines()[3].replace("│", "").split() == ["nan", "inf", "NULL"]
