@@ -10,7 +10,6 @@ from typing import Any
 from stepmine.models import hub
 from stepmine.schemas.errors import RequestRejected, UsageError
 from stepmine.schemas.model_specs import Objective, RewardSpec
-from stepmine.schemas.records import ScoreRequest
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +34,6 @@ class Calibration:
     step_token: str | None = None
     """Set for a model that scores every step in one pass, at this token."""
     step_template: str | None = None
-
-    def closed(self, request: ScoreRequest) -> list[str]:
-        return [text + self.closing_token for text in request.texts]
 
     def scores(self, logits: Iterable[float]) -> list[float]:
         logits = list(logits)

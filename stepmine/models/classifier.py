@@ -22,16 +22,12 @@ def has_value_head(spec: RewardSpec) -> bool:
 
 def load_classifier(spec: RewardSpec, dtype: str) -> tuple[Any, float]:
     """The model, and the bias of its head, for which a classifier has no place."""
-    from transformers import AutoModelForSequenceClassification
-
-    model, missing = hub.load_weights(spec, AutoModelForSequenceClassification, dtype, num_labels=1)
-    bias = 0.0
+    model, lacks_head = hub.load_weights(spec, dtype, classifier=True)
     if has_value_head(spec):
-        bias = _attach_value_head(spec, model)
-        missing.discard("score.weight")
-    if missing:  # transformers would fill them at random.
-        raise UsageError(f"{spec.model} lacks weights of a reward model, such as {min(missing)}.")
-    return model, bias
+        return model, _attach_value_head(spec, model)
+    if lacks_head:
+        raise UsageError(f"{spec.model} lacks weights of a reward model, such as score.weight.")
+    return model, 0.0
 
 
 def convert_value_head(spec: RewardSpec, out: Path) -> float:

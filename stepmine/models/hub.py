@@ -120,13 +120,15 @@ def load_tokenizer(spec: ModelSpec) -> Any:
         raise UsageError(f"Cannot load the tokenizer of {spec.model}: {summary(error)}") from error
 
 
-def load_weights(spec: ModelSpec, kind: Any, dtype: str, **options: Any) -> tuple[Any, set[str]]:
-    """A model by one of transformers' `Auto` classes, and the weights that its files lack."""
+def load_weights(spec: ModelSpec, dtype: str, *, classifier: bool = False) -> tuple[Any, bool]:
+    """A language model, or a classifier with one output; and whether its files lack that head."""
+    from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
     from transformers.utils import logging
 
+    kind = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
     logging.disable_progress_bar()
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # The caller judges what is missing.
+    logging.set_verbosity_error()  # What is missing is judged below.
     try:
         model, report = kind.from_pretrained(
             spec.model,
@@ -134,7 +136,7 @@ def load_weights(spec: ModelSpec, kind: Any, dtype: str, **options: Any) -> tupl
             dtype=dtype,
             trust_remote_code=False,
             output_loading_info=True,
-            **options,
+            **({"num_labels": 1} if classifier else {}),
         )
     except Exception as error:  # Each file format has errors of its own.
         raise UsageError(
@@ -143,7 +145,9 @@ def load_weights(spec: ModelSpec, kind: Any, dtype: str, **options: Any) -> tupl
         ) from error
     finally:
         logging.set_verbosity(verbosity)
-    return model, set(report["missing_keys"])
+    if missing := set(report["missing_keys"]) - {"score.weight"}:  # They would be left random.
+        raise UsageError(f"{spec.model} lacks weights, such as {min(missing)}. Name another model.")
+    return model, bool(report["missing_keys"])
 
 
 def chat_frame(spec: PolicySpec) -> tuple[str, str]:

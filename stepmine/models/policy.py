@@ -2,10 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from stepmine.models import hub
 from stepmine.models.common import ModelInfo
+from stepmine.models.server.client import open_client
+from stepmine.models.server.completions import Completer, ServerPolicy
+from stepmine.models.server.inquiry import check_servers, served_chat_frame
+from stepmine.models.torch.engine_thread import open_engine_thread
+from stepmine.models.torch.policy import TorchPolicy
+from stepmine.models.vllm.engine import open_engine
+from stepmine.models.vllm.policy import VllmPolicy
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.protocols import Policy
 
@@ -16,22 +23,16 @@ async def open_policy(spec: PolicySpec, layers: Sequence[int] = ()) -> AsyncIter
 
     `layers` are those whose hidden states `torch` is to keep.
     """
-    opened: AbstractAsyncContextManager[Policy]
     match spec.backend:
         case "server":
-            from stepmine.models.server.completions import open_server
-
-            opened = open_server(spec)
+            async with open_client(spec, Completer) as client:
+                yield ServerPolicy(client)
         case "torch":
-            from stepmine.models.torch.backends import open_torch
-
-            opened = open_torch(spec, layers)
+            async with open_engine_thread(spec, layers) as thread:
+                yield TorchPolicy(thread)
         case "vllm":
-            from stepmine.models.vllm.policy import open_vllm
-
-            opened = open_vllm(spec)
-    async with opened as policy:
-        yield policy
+            async with open_engine(spec) as engine:
+                yield VllmPolicy(engine)
 
 
 async def check_policy(spec: PolicySpec) -> ModelInfo:
@@ -41,8 +42,6 @@ async def check_policy(spec: PolicySpec) -> ModelInfo:
     server answers. Endpoints that are down while another one works are logged as warnings.
     """
     if spec.backend == "server":
-        from stepmine.models.server.inquiry import check_servers
-
         return await check_servers(spec)
     return await asyncio.to_thread(hub.check_model, spec)
 
@@ -53,9 +52,6 @@ async def chat_frame(spec: PolicySpec) -> tuple[str, str]:
     The generation prompt is included. Tokens that the tokenizer adds to any text, such as BOS,
     are left out. Raises UsageError if the template cannot be had.
     """
-    if spec.backend == "server":
-        from stepmine.models.server.inquiry import served_chat_frame
-
-        if frame := await served_chat_frame(spec):
-            return frame
+    if spec.backend == "server" and (frame := await served_chat_frame(spec)):
+        return frame
     return await asyncio.to_thread(hub.chat_frame, spec)

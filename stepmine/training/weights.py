@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AddedToken
 
 from stepmine.formats.rstar import Rstar
 from stepmine.models import hub
@@ -18,15 +18,9 @@ def prepare(request: TrainRequest) -> tuple[Any, Any]:
     """The model and its tokenizer, with each marker as one special token."""
     # Updates of 7e-6 round to nothing in 16 bits. Under LoRA the base is frozen, so 16 will do.
     dtype = "auto" if request.spec.lora_rank and torch.cuda.is_available() else "float32"
-    if request.kind == "policy":
-        model, missing = hub.load_weights(request.base, AutoModelForCausalLM, dtype)
-    else:
-        kind = AutoModelForSequenceClassification
-        model, missing = hub.load_weights(request.base, kind, dtype, num_labels=1)
-        if "score.weight" in missing:
-            torch.nn.init.zeros_(model.score.weight)  # Untrained, it prefers nothing.
-    if missing := missing - {"score.weight"}:
-        raise UsageError(f"{request.base.model} lacks weights, such as {min(missing)}.")
+    model, lacks_head = hub.load_weights(request.base, dtype, classifier=request.kind == "reward")
+    if lacks_head:
+        torch.nn.init.zeros_(model.score.weight)  # Untrained, it prefers nothing.
     tokenizer = hub.load_tokenizer(request.base)
     if tokenizer.eos_token is None:
         raise UsageError(f"The tokenizer of {request.base.model} has no end-of-text token.")

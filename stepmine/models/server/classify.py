@@ -1,46 +1,10 @@
 """The reward model behind vLLM's `/classify`, or a per-step one behind `/pooling`."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from stepmine.models.calibration import Calibration
-from stepmine.models.per_step import PerStepReward
-from stepmine.models.server.client import Client, open_client
 from stepmine.models.server.endpoint import Endpoint, Fault, Refused
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
-from stepmine.schemas.model_specs import RewardSpec
-from stepmine.schemas.protocols import RewardModel
-from stepmine.schemas.records import ScoreRequest
-
-
-@asynccontextmanager
-async def open_server_reward(
-    spec: RewardSpec, calibration: Calibration
-) -> AsyncIterator[RewardModel]:
-    if not calibration.step_token:
-        async with open_client(spec, Classifier) as client:
-            yield ServerReward(client, calibration)
-        return
-    async with open_client(spec, StepPooler) as poolers:
-        yield PerStepReward(
-            lambda text, affinity: poolers.call(lambda api: api.logits(text), affinity, 1),
-            calibration,
-        )
-
-
-class ServerReward:
-    def __init__(self, client: Client["Classifier"], calibration: Calibration) -> None:
-        self._client = client
-        self._calibration = calibration
-
-    async def score(self, request: ScoreRequest) -> list[float]:
-        if not (texts := self._calibration.closed(request)):
-            return []
-        logits = await self._client.call(
-            lambda api: api.logits(texts), request.affinity, len(texts)
-        )
-        return self._calibration.scores(logits)
 
 
 class _Pooling:

@@ -8,7 +8,14 @@ from typing import Generic, Protocol, TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from stepmine.models.server.endpoint import Down, Endpoint, Fault, Throttled, TimedOut, open_session
+from stepmine.models.server.endpoint import (
+    Down,
+    Endpoint,
+    Fault,
+    Throttled,
+    TimedOut,
+    open_endpoints,
+)
 from stepmine.models.server.pool import Member, Pool
 from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.model_specs import ModelSpec
@@ -34,8 +41,7 @@ T = TypeVar("T")
 async def open_client(
     spec: ModelSpec, api: Callable[[Endpoint, str], A]
 ) -> AsyncIterator["Client[A]"]:
-    async with open_session(spec.timeout_seconds) as session:
-        endpoints = [Endpoint(url, spec, session) for url in spec.url]
+    async with open_endpoints(spec, spec.timeout_seconds) as endpoints:
         apis = {Member(endpoint.name): api(endpoint, spec.model) for endpoint in endpoints}
         pool = Pool(list(apis), spec.outage_seconds, spec.section)
         try:

@@ -3,18 +3,17 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Set
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from stepmine.concurrency import together
 from stepmine.models.common import draws, filled
 from stepmine.models.server.choices import read_choices, stop_tokens
-from stepmine.models.server.client import Client, open_client
+from stepmine.models.server.client import Client
 from stepmine.models.server.endpoint import Endpoint, Fault, NotFound, Refused
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
-from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 
 log = logging.getLogger(__name__)
@@ -30,12 +29,6 @@ _NEUTRAL = {
     "spaces_between_special_tokens": False,
 }
 _PROBE = SampleRequest("1 + 1 =", seed=2**60, max_tokens=1)
-
-
-@asynccontextmanager
-async def open_server(spec: PolicySpec) -> AsyncIterator["ServerPolicy"]:
-    async with open_client(spec, Completer) as client:
-        yield ServerPolicy(client)
 
 
 class ServerPolicy:
@@ -119,9 +112,10 @@ class Completer:
             message = f"{self._endpoint.name} refused a request: {reason}."
             if too_long:
                 # Some servers want room for all of max_tokens, though a step needs far less.
-                shortest = replace(request, n=1, max_tokens=1)
-                fits = request.max_tokens > 1 and (fits or await self._fits(shortest, optional))
-                if not fits:
+                if request.max_tokens > 1 and not fits:
+                    again = await self._refusal(replace(request, n=1, max_tokens=1), optional)
+                    fits = not (again and again.is_too_long)
+                if request.max_tokens <= 1 or not fits:
                     raise PromptTooLong(message)
                 request = replace(request, max_tokens=request.max_tokens // 2)
             elif len(named := optional.intersection(re.findall(r"\w+", reason))) == 1:
@@ -148,24 +142,19 @@ class Completer:
         async with self._probing:
             if self._accepted is None:
                 self._accepted = frozenset(
-                    [name for name in self._optional if await self._takes(frozenset([name]))]
+                    [name for name in self._optional if not await self._refusal(_PROBE, {name})]
                 )
         return self._accepted
 
-    async def _takes(self, optional: frozenset[str]) -> bool:
-        with suppress(Refused):
-            await self._send(_PROBE, optional)
-            return True
-        return False
-
-    async def _fits(self, request: SampleRequest, optional: frozenset[str]) -> bool:
+    async def _refusal(self, request: SampleRequest, optional: Set[str]) -> Refused | None:
+        """Why the server refuses a trial request, if it does."""
         try:
             await self._send(request, optional)
         except Refused as refusal:
-            return not refusal.is_too_long
-        return True
+            return refusal
+        return None
 
-    async def _send(self, request: SampleRequest, optional: frozenset[str]) -> Any:
+    async def _send(self, request: SampleRequest, optional: Set[str]) -> Any:
         values = {"seed": request.seed} | _NEUTRAL
         body = {
             "model": self._model,

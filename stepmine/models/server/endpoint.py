@@ -5,6 +5,8 @@ import math
 import os
 import re
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -61,13 +63,17 @@ class Refused(Exception):
         return bool(_TOO_LONG.search(str(self)))
 
 
-def open_session(timeout_seconds: float) -> aiohttp.ClientSession:
+@asynccontextmanager
+async def open_endpoints(
+    spec: ModelSpec, timeout_seconds: float
+) -> AsyncIterator[list["Endpoint"]]:
     # vLLM closes a connection that idles for 5 s; closing it sooner here avoids the race.
-    return aiohttp.ClientSession(
+    async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
         timeout=aiohttp.ClientTimeout(total=timeout_seconds, connect=_CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
-    )
+    ) as session:
+        yield [Endpoint(url, spec, session) for url in spec.url]
 
 
 class Endpoint:

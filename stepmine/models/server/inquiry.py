@@ -4,6 +4,8 @@ import asyncio
 import logging
 import re
 
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
+
 from stepmine.models.common import MESSAGE, ModelInfo
 from stepmine.models.server.classify import Classifier, StepPooler
 from stepmine.models.server.completions import Completer
@@ -16,7 +18,7 @@ from stepmine.models.server.endpoint import (
     Throttled,
     TimedOut,
     Unauthorized,
-    open_session,
+    open_endpoints,
 )
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
@@ -24,14 +26,18 @@ from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
 log = logging.getLogger(__name__)
 
 _SECONDS = 8
-_ATTEMPTS = 4
 _COMMIT = re.compile(r"/snapshots/([0-9a-f]{40})\b")
+_retried = retry(
+    retry=retry_if_exception(lambda e: isinstance(e, Fault) and not isinstance(e, Down | TimedOut)),
+    stop=stop_after_attempt(4),
+    wait=wait_fixed(0.2),
+    reraise=True,
+)
 
 
 async def check_servers(spec: ModelSpec) -> ModelInfo:
     """Check every endpoint. A wrong key or model on any is an error; so is all being down."""
-    async with open_session(min(_SECONDS, spec.timeout_seconds)) as session:
-        endpoints = [Endpoint(url, spec, session) for url in spec.url]
+    async with open_endpoints(spec, min(_SECONDS, spec.timeout_seconds)) as endpoints:
         results = await asyncio.gather(*(_check(endpoint, spec) for endpoint in endpoints))
     for result in results:
         if isinstance(result, UsageError):
@@ -50,23 +56,20 @@ async def check_servers(spec: ModelSpec) -> ModelInfo:
 
 
 async def _check(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo | StepmineError:
-    attempt, server = 1, f"The {spec.section} server at {endpoint.name}"
-    while True:
-        try:
-            return await _identify(endpoint, spec)
-        except UsageError as error:
-            return error
-        except (Unauthorized, RequestRejected) as error:
-            return UsageError(f"{server}: {str(error).rstrip('.')}.")
-        except Throttled:
-            return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
-        except Fault as fault:
-            if isinstance(fault, Down | TimedOut) or attempt == _ATTEMPTS:
-                return PolicyUnavailable(f"{server} is down: {fault}.")
-        await asyncio.sleep(0.1 * attempt)
-        attempt += 1
+    server = f"The {spec.section} server at {endpoint.name}"
+    try:
+        return await _identify(endpoint, spec)
+    except UsageError as error:
+        return error
+    except (Unauthorized, RequestRejected) as error:
+        return UsageError(f"{server}: {str(error).rstrip('.')}.")
+    except Throttled:
+        return ModelInfo(spec.model, spec.revision)  # Busy, and so alive.
+    except Fault as fault:
+        return PolicyUnavailable(f"{server} is down: {fault}.")
 
 
+@_retried
 async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
     try:
         served = {str(card["id"]): card for card in (await endpoint.call("models"))["data"]}
@@ -100,31 +103,26 @@ async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
 
 async def served_chat_frame(spec: PolicySpec) -> tuple[str, str] | None:
     """The text around one user message, from the first server with vLLM's tokenizer API."""
-    async with open_session(min(_SECONDS, spec.timeout_seconds)) as session:
-        endpoints = [Endpoint(url, spec, session) for url in spec.url]
-        frames = await asyncio.gather(*(_frame(endpoint, spec.model) for endpoint in endpoints))
-    return next(filter(None, frames), None)
+    async with open_endpoints(spec, min(_SECONDS, spec.timeout_seconds)) as endpoints:
+        asked = (_frame(endpoint, spec.model) for endpoint in endpoints)
+        frames = await asyncio.gather(*asked, return_exceptions=True)
+    return next((frame for frame in frames if isinstance(frame, tuple)), None)
 
 
-async def _frame(endpoint: Endpoint, model: str) -> tuple[str, str] | None:
+@_retried
+async def _frame(endpoint: Endpoint, model: str) -> tuple[str, str]:
+    """Raises if the server has no such API, or answers in another shape."""
+
     async def tokenize(**body: object) -> list[int]:
         return list((await endpoint.call("/tokenize", {"model": model, **body}))["tokens"])
 
-    for _ in range(_ATTEMPTS):
-        try:
-            chat = await tokenize(
-                messages=[{"role": "user", "content": MESSAGE}], add_generation_prompt=True
-            )
-            plain = await tokenize(prompt=MESSAGE, add_special_tokens=False)
-            marked = await tokenize(prompt=MESSAGE, add_special_tokens=True)
-            added = marked[: marked.index(plain[0])]  # BOS, which every prompt will get anyway.
-            if chat[: len(added)] == added:
-                chat = chat[len(added) :]
-            text = (await endpoint.call("/detokenize", {"model": model, "tokens": chat}))["prompt"]
-            before, after = text.split(MESSAGE)
-            return before, after
-        except (Down, TimedOut, Refused, AttributeError, LookupError, TypeError, ValueError):
-            break
-        except Fault:
-            await asyncio.sleep(0.2)
-    return None
+    messages = [{"role": "user", "content": MESSAGE}]
+    chat = await tokenize(messages=messages, add_generation_prompt=True)
+    plain = await tokenize(prompt=MESSAGE, add_special_tokens=False)
+    marked = await tokenize(prompt=MESSAGE, add_special_tokens=True)
+    added = marked[: marked.index(plain[0])]  # BOS, which every prompt will get anyway.
+    if chat[: len(added)] == added:
+        chat = chat[len(added) :]
+    text = (await endpoint.call("/detokenize", {"model": model, "tokens": chat}))["prompt"]
+    before, after = text.split(MESSAGE)
+    return before, after

@@ -17,6 +17,8 @@ class Pending(Generic[T]):
 
     def __init__(self, size: int) -> None:
         self.future: Future[list[T]] = Future()
+        self.computed = 0
+        """Prompt tokens that the cache lacked."""
         self._size = size
         self._results: dict[int, T] = {}
 
@@ -39,8 +41,6 @@ class SampleCall(Pending[Completion]):
         super().__init__(request.n)
         self.request = request
         self.prompt_tokens = 0
-        self.computed = 0
-        """Prompt tokens that the cache lacked."""
 
     def _whole(self, results: list[Completion]) -> list[Completion]:
         cached = max(self.prompt_tokens - self.computed, 0)
@@ -63,4 +63,3 @@ class StatesCall(Pending[np.ndarray]):
         super().__init__(1)
         self.prompt = prompt
         self.draft = draft
-        self.computed = 0

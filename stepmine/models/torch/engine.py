@@ -1,18 +1,19 @@
 """Continuous batching: each step is one forward pass, for whichever sequences are running.
 
 All sequences share one prefix cache, so a token in a given context is computed once, whether it
-is in a shared prompt, in siblings that begin alike, or in a later sample that repeats them.
+is in a shared prompt, in siblings that begin alike, or in a later text that repeats them.
 """
 
 from collections import deque
 from itertools import islice
+from typing import Any
 
 from stepmine.models.torch.cache import CacheFull, CachePath, PrefixCache
-from stepmine.models.torch.call import SampleCall, StatesCall
+from stepmine.models.torch.call import Pending, SampleCall, ScoreCall, StatesCall
 from stepmine.models.torch.decoder import Decoder
 from stepmine.models.torch.plan import Span
 from stepmine.models.torch.sampling import pick_tokens
-from stepmine.models.torch.sequence import Sequence, StatesSequence, Vocabulary
+from stepmine.models.torch.sequence import Reading, Sequence, Vocabulary
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
 
 _LOOKAHEAD = 4
@@ -21,25 +22,35 @@ _LOOKAHEAD = 4
 class Engine:
     """Not thread-safe: one thread adds calls and takes steps."""
 
-    def __init__(self, decoder: Decoder, vocabulary: Vocabulary, batch_size: int) -> None:
+    def __init__(
+        self, decoder: Decoder, vocabulary: Vocabulary, batch_size: int, bias: float = 0.0
+    ) -> None:
+        """`bias` is added to a reward model's logits."""
         self._decoder = decoder
         self._vocabulary = vocabulary
+        self._bias = bias
         self._cache = PrefixCache(decoder.capacity)
         self._batch_size = batch_size
         self._max_running = batch_size  # Fewer while the cache cannot hold a full batch.
         self._rows = max(decoder.rows, batch_size)
-        self._waiting: deque[Sequence | StatesSequence] = deque()
-        self._running: list[Sequence | StatesSequence] = []  # Oldest first.
+        self._waiting: deque[Sequence | Reading] = deque()
+        self._running: list[Sequence | Reading] = []  # Oldest first.
 
     @property
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
 
-    def add(self, call: SampleCall | StatesCall) -> None:
+    def add(self, call: Pending[Any]) -> None:
         """Queue a call. Raises RequestRejected."""
-        if isinstance(call, StatesCall):
-            self._add_states_call(call)
-            return
+        match call:
+            case SampleCall():
+                self._add_samples(call)
+            case ScoreCall():
+                self._add_scores(call)
+            case StatesCall():
+                self._add_states(call)
+
+    def _add_samples(self, call: SampleCall) -> None:
         prompt = self._vocabulary.encode(call.request.prompt)
         call.prompt_tokens = len(prompt)
         context = self._decoder.context
@@ -50,24 +61,39 @@ class Engine:
             raise PromptTooLong(
                 f"A prompt of {len(prompt)} tokens leaves no room in a context of {context}."
             )
-        if longest > self._cache.capacity:
-            raise RequestRejected(
-                f"A request needs room for {longest} tokens, and the cache holds "
-                f"{self._cache.capacity}. Raise policy.cache_mb."
-            )
+        self._check_cache(longest, "policy")
         for i in range(call.request.n):
             self._waiting.append(
                 Sequence(call, i, prompt, longest, CachePath(self._cache, longest))
             )
 
-    def _add_states_call(self, call: StatesCall) -> None:
+    def _add_scores(self, call: ScoreCall) -> None:
+        texts = list(map(self._vocabulary.encode, call.texts))
+        longest, context = max(map(len, texts)), self._decoder.context
+        if not all(texts):
+            raise RequestRejected("An empty text cannot be scored.")
+        if longest > context:
+            raise PromptTooLong(f"A text of {longest} tokens is over the context of {context}.")
+        self._check_cache(longest, "reward")
+        for index, tokens in enumerate(texts):
+            path = CachePath(self._cache, len(tokens))
+            self._waiting.append(Reading(call, index, tokens, len(tokens) - 1, path))
+
+    def _add_states(self, call: StatesCall) -> None:
         room = min(self._decoder.context, self._cache.capacity)
         start = len(self._vocabulary.encode(call.prompt))
         if not 0 < start <= room:
             raise PromptTooLong(f"A prompt of {start} tokens cannot be read in a room of {room}.")
         tokens = self._vocabulary.encode(call.prompt + call.draft)[:room]
         path = CachePath(self._cache, len(tokens))
-        self._waiting.append(StatesSequence(call, tokens, min(start, len(tokens) - 1), path))
+        self._waiting.append(Reading(call, 0, tokens, min(start, len(tokens) - 1), path))
+
+    def _check_cache(self, tokens: int, section: str) -> None:
+        if tokens > self._cache.capacity:
+            raise RequestRejected(
+                f"A request needs room for {tokens} tokens, and the cache holds "
+                f"{self._cache.capacity}. Raise {section}.cache_mb."
+            )
 
     def step(self) -> None:
         """Advance the running sequences, and resolve the calls that this completes."""
@@ -79,13 +105,20 @@ class Engine:
             if isinstance(each, Sequence):
                 ready.append(each)
             else:
-                each.finished = True
-                each.call.put(0, self._decoder.mean_states(each.path.slots[each.prompt_length :]))
+                self._report(each)
         guesses = [self._speculate(sequence) for sequence in ready]
         draws = [s.draw(at) for s in ready for at in range(len(s.tokens), s.path.length + 1)]
         picked = iter(pick_tokens(self._decoder, draws) if draws else ())
         for sequence, guess in zip(ready, guesses, strict=True):
             self._accept(sequence, list(islice(picked, len(guess) + 1)), guess)
+
+    def _report(self, text: Reading) -> None:
+        text.finished = True
+        slots = text.path.slots[text.prompt_length :]
+        if isinstance(text.call, ScoreCall):
+            text.call.put(text.index, self._decoder.logits(slots).item() + self._bias)
+        else:
+            text.call.put(text.index, self._decoder.mean_states(slots))
 
     def _schedule(self) -> None:
         """Remove finished and cancelled sequences from the batch, and admit waiting ones."""

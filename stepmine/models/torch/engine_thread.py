@@ -4,10 +4,10 @@ import asyncio
 import atexit
 import queue
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from stepmine.models import hub
 from stepmine.models.torch.call import Pending
@@ -19,24 +19,14 @@ T = TypeVar("T")
 _EXIT_SECONDS = 10
 
 
-class BatchEngine(Protocol):
-    @property
-    def busy(self) -> bool: ...
-
-    def add(self, call: Any) -> None: ...
-
-    def step(self) -> None: ...
-
-
-Load = Callable[[threading.Event], BatchEngine]
-"""Is called on the engine's thread, with the event that tells the engine to stop."""
-
-
 @asynccontextmanager
-async def open_engine_thread(spec: ModelSpec, load: Load) -> AsyncIterator["EngineThread"]:
+async def open_engine_thread(
+    spec: ModelSpec, layers: Sequence[int] = ()
+) -> AsyncIterator["EngineThread"]:
+    """Load a policy or a reward model. `layers` are those whose hidden states are kept."""
     hub.require_extra(spec)
     hub.shorten_spinning()
-    engine = EngineThread(spec.section, load)
+    engine = EngineThread(spec, layers)
     try:
         await engine.start()
         yield engine
@@ -45,9 +35,9 @@ async def open_engine_thread(spec: ModelSpec, load: Load) -> AsyncIterator["Engi
 
 
 class EngineThread:
-    def __init__(self, section: str, load: Load) -> None:
-        self._section = section
-        self._load = load
+    def __init__(self, spec: ModelSpec, layers: Sequence[int]) -> None:
+        self._spec = spec
+        self._layers = layers
         self._inbox: queue.SimpleQueue[Pending[Any] | None] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._loaded: Future[None] = Future()
@@ -69,7 +59,7 @@ class EngineThread:
             await asyncio.to_thread(self._thread.join, _EXIT_SECONDS)
 
     async def submit(self, call: Pending[T]) -> list[T]:
-        self._calls.add(call)  # Before the check: `_end` sets `_ended`, then reads the calls.
+        self._calls.add(call)  # Before the check: `_run` sets `_ended`, then reads the calls.
         try:
             if self._ended.done():
                 raise PolicyUnavailable(self._ended.result())
@@ -84,30 +74,34 @@ class EngineThread:
         self._thread.join(wait_seconds)
 
     def _run(self) -> None:
-        reason = f"The {self._section} back end was closed."
+        reason = f"The {self._spec.section} back end was closed."
         try:
             self._serve()
         except Exception as error:
             if not self._stop.is_set():
                 reason = (
                     f"The torch engine failed with {type(error).__name__}: {hub.summary(error)} "
-                    f"If memory is short, lower {self._section}.batch_size or its cache_mb."
+                    f"If memory is short, lower {self._spec.section}.batch_size or its cache_mb."
                 )
             if not self._loaded.done():
                 known = isinstance(error, StepmineError)
                 self._loaded.set_exception(error if known else PolicyUnavailable(reason))
         finally:
-            self._end(reason)
+            self._ended.set_result(reason)
+            for call in self._calls.copy():
+                call.fail(PolicyUnavailable(reason))
             atexit.unregister(self._halt)
 
     def _serve(self) -> None:
         # Imported here, as it takes seconds that the event loop cannot spare.
         import torch
 
+        from stepmine.models.torch.loading import load_engine
+
         if self._stop.is_set():
             return
         with torch.inference_mode():
-            engine = self._load(self._stop)
+            engine = load_engine(self._spec, self._stop, self._layers)
             self._loaded.set_result(None)
             while not self._stop.is_set():
                 if engine.busy and self._inbox.empty():
@@ -117,8 +111,3 @@ class EngineThread:
                         engine.add(call)
                     except RequestRejected as error:
                         call.fail(error)
-
-    def _end(self, reason: str) -> None:
-        self._ended.set_result(reason)
-        for call in self._calls.copy():
-            call.fail(PolicyUnavailable(reason))

@@ -8,45 +8,31 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from stepmine.models import hub
 from stepmine.models.classifier import load_classifier
 from stepmine.models.torch.attention import Unsupported
 from stepmine.models.torch.decoder import Decoder
 from stepmine.models.torch.engine import Engine
-from stepmine.models.torch.scorer import Scorer
 from stepmine.models.torch.sequence import Vocabulary
 from stepmine.schemas.errors import PolicyUnavailable, UsageError
-from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
+from stepmine.schemas.model_specs import ModelSpec, RewardSpec
 
 
-def load_engine(spec: PolicySpec, stop: threading.Event, layers: Sequence[int] = ()) -> Engine:
-    model, missing = hub.load_weights(spec, AutoModelForCausalLM, _dtype(spec))
-    if missing:  # transformers would fill them at random.
-        raise UsageError(
-            f"{spec.model} lacks weights of a causal language model, such as {min(missing)}. "
-            f"Check {spec.section}.model."
-        )
-    tokenizer = hub.load_tokenizer(spec)
-    ends = model.generation_config.eos_token_id
-    ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-    vocabulary = Vocabulary(tokenizer, frozenset(ends))
-    return Engine(_decoder(spec, model, stop, layers), vocabulary, spec.batch_size)
-
-
-def load_scorer(spec: RewardSpec, stop: threading.Event) -> Scorer:
-    model, bias = load_classifier(spec, _dtype(spec))
-    vocabulary = Vocabulary(hub.load_tokenizer(spec), frozenset())
-    return Scorer(_decoder(spec, model, stop), vocabulary, bias)
-
-
-def _decoder(
-    spec: ModelSpec, model: Any, stop: threading.Event, layers: Sequence[int] = ()
-) -> Decoder:
+def load_engine(spec: ModelSpec, stop: threading.Event, layers: Sequence[int]) -> Engine:
     device = _device(spec)
+    # Most CPUs have no fast 16-bit products; on a GPU, "auto" is the checkpoint's own type.
+    dtype = "float32" if device.type == "cpu" and spec.dtype == "auto" else spec.dtype
+    if isinstance(spec, RewardSpec):
+        model, bias = load_classifier(spec, dtype)
+        ends: Any = None
+    else:
+        (model, _), bias = hub.load_weights(spec, dtype), 0.0
+        ends = model.generation_config.eos_token_id
+    tokenizer = hub.load_tokenizer(spec)
+    ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
     try:
-        return Decoder(model.eval().to(device), spec.cache_mb, stop, layers)
+        decoder = Decoder(model.eval().to(device), spec.cache_mb, stop, layers)
     except Unsupported as reason:
         raise UsageError(
             f"The torch back end cannot run {spec.model}: {reason}. "
@@ -57,6 +43,7 @@ def _decoder(
             f"Cannot start {spec.model} on {device}: {hub.summary(error)} "
             f"If memory is short, lower {spec.section}.cache_mb or choose a smaller model."
         ) from error
+    return Engine(decoder, Vocabulary(tokenizer, frozenset(ends)), spec.batch_size, bias)
 
 
 def _device(spec: ModelSpec) -> torch.device:
@@ -69,8 +56,3 @@ def _device(spec: ModelSpec) -> torch.device:
             f"{spec.section}.device is {name}, but torch finds only {', '.join(usable)}."
         )
     return torch.device(name)
-
-
-def _dtype(spec: ModelSpec) -> str:
-    """Most CPUs have no fast 16-bit products; on a GPU, "auto" is the checkpoint's own type."""
-    return "float32" if _device(spec).type == "cpu" and spec.dtype == "auto" else spec.dtype

@@ -6,7 +6,7 @@ from typing import Any
 
 from stepmine.models.common import first_stop
 from stepmine.models.torch.cache import CachePath
-from stepmine.models.torch.call import SampleCall, StatesCall
+from stepmine.models.torch.call import SampleCall, ScoreCall, StatesCall
 from stepmine.models.torch.sampling import Draw
 from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.records import Completion, Finish
@@ -34,12 +34,14 @@ class Vocabulary:
 
 
 @dataclass(eq=False)
-class StatesSequence:
-    """A text that is read for its hidden states. Just after sampling, the cache has all of it."""
+class Reading:
+    """Text `index` of a call, which is only read: for its score, or for its hidden states."""
 
-    call: StatesCall
+    call: ScoreCall | StatesCall
+    index: int
     tokens: list[int]
     prompt_length: int
+    """The result is taken from the tokens after these."""
     path: CachePath
     finished: bool = False
 

@@ -1,20 +1,11 @@
 """Sampling from the engine."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 from stepmine.models.common import draws, filled, first_stop
-from stepmine.models.vllm.engine import VllmEngine, open_engine
+from stepmine.models.vllm.engine import VllmEngine
 from stepmine.schemas.errors import RequestRejected
-from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Completion, Finish, SampleRequest
-
-
-@asynccontextmanager
-async def open_vllm(spec: PolicySpec) -> AsyncIterator["VllmPolicy"]:
-    async with open_engine(spec) as engine:
-        yield VllmPolicy(engine)
 
 
 class VllmPolicy:

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stepmine.models.calibration import Calibration
 from stepmine.models.classifier import convert_value_head, has_value_head
-from stepmine.models.per_step import PerStepReward
+from stepmine.models.scorers import LastTokenReward, PerStepReward
 from stepmine.models.vllm.engine import VllmEngine, open_engine
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.protocols import RewardModel
-from stepmine.schemas.records import ScoreRequest
 
 
 @asynccontextmanager
@@ -27,30 +27,23 @@ async def open_vllm_reward(
             calibration = replace(calibration, bias=calibration.bias + bias)
             changes |= {"model": scratch, "revision": None}
         async with open_engine(spec.model_copy(update=changes)) as engine:
+
+            async def head(texts: list[str], _: str) -> list[float]:
+                outputs = await asyncio.gather(*(_pool(engine, "classify", text) for text in texts))
+                return [output.item() for output in outputs]
+
+            async def pooler(text: str, _: str) -> list[list[float]]:
+                return list((await _pool(engine, "token_classify", text)).tolist())
+
             if calibration.step_token:
-                yield PerStepReward(lambda text, _: _step_logits(engine, text), calibration)
+                yield PerStepReward(pooler, calibration)
             else:
-                yield VllmReward(engine, calibration)
+                yield LastTokenReward(head, calibration)
 
 
-async def _step_logits(engine: VllmEngine, text: str) -> list[list[float]]:
+async def _pool(engine: VllmEngine, task: str, text: str) -> Any:
+    """The head's raw outputs, as a tensor."""
     from vllm import PoolingParams
 
-    parameters = PoolingParams(task="token_classify", use_activation=False)
-    return list((await engine.run("encode", text, parameters)).outputs.data.tolist())
-
-
-class VllmReward:
-    def __init__(self, engine: VllmEngine, calibration: Calibration) -> None:
-        self._engine = engine
-        self._calibration = calibration
-
-    async def score(self, request: ScoreRequest) -> list[float]:
-        logits = await asyncio.gather(*map(self._logit, self._calibration.closed(request)))
-        return self._calibration.scores(logits)
-
-    async def _logit(self, text: str) -> float:
-        from vllm import PoolingParams
-
-        parameters = PoolingParams(task="classify", use_activation=False)
-        return float((await self._engine.run("encode", text, parameters)).outputs.data.item())
+    parameters = PoolingParams(task=task, use_activation=False)
+    return (await engine.run("encode", text, parameters)).outputs.data

@@ -1,4 +1,4 @@
-"""Reward models that score every step of a solution in one pass, as Qwen2.5-Math-PRM does."""
+"""The two kinds of reward model. A back end supplies only the logits."""
 
 import asyncio
 import re
@@ -8,6 +8,8 @@ from stepmine.models.calibration import Calibration
 from stepmine.schemas.errors import RequestRejected
 from stepmine.schemas.records import ScoreRequest
 
+Head = Callable[[list[str], str], Awaitable[Sequence[float]]]
+"""From texts and their affinity to the head's logit at each one's last token."""
 Pooler = Callable[[str, str], Awaitable[Sequence[Sequence[float]]]]
 """From a text and its affinity to the head's logits at each step token."""
 
@@ -20,7 +22,21 @@ TEMPLATE = (
 _FIELD = re.compile(r"\{(question|steps)\}")
 
 
+class LastTokenReward:
+    """Scores each text at its end."""
+
+    def __init__(self, head: Head, calibration: Calibration) -> None:
+        self._head = head
+        self._calibration = calibration
+
+    async def score(self, request: ScoreRequest) -> list[float]:
+        texts = [text + self._calibration.closing_token for text in request.texts]
+        return self._calibration.scores(await self._head(texts, request.affinity) if texts else ())
+
+
 class PerStepReward:
+    """Scores every step of a solution in one pass, as Qwen2.5-Math-PRM does."""
+
     def __init__(self, pooler: Pooler, calibration: Calibration) -> None:
         assert calibration.step_token
         self._pooler = pooler
