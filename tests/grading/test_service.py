@@ -143,7 +143,7 @@ async def test_the_cache_is_bounded(monkeypatch):
     async with open_grader() as grader:
         for n in range(20):
             await grader.grade(["1/2"], f"{n}/2")
-        assert len(grader._cache) == 5
+        assert grader._ask.cache_info().currsize == 5
 
 
 async def test_closing_ends_a_comparison_in_flight():

@@ -1,10 +1,10 @@
 """The Grader that search uses: easy verdicts at once, the rest from a cache or a process."""
 
-import asyncio
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from hashlib import blake2b
+
+from async_lru import alru_cache
 
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
@@ -16,7 +16,7 @@ from stepmine.tasks.math.verdicts import CORRECT, any_of
 
 CPU_SECONDS = 2.0
 _PROCESSES = 2
-_CACHED_VERDICTS = 100_000  # About 15 MB: keys are digests, so long answers cost no more.
+_CACHED_VERDICTS = 20_000  # About 20 MB.
 
 
 @asynccontextmanager
@@ -29,20 +29,24 @@ async def open_grader(
     does not count. Raises GraderUnavailable if a process cannot start or fails its self-test.
     """
     pool = GraderPool(processes, cpu_seconds)
-    grader = _CachingGrader(pool)
+    # Callers with the same question share one comparison. Errors are not cached.
+    ask = alru_cache(_CACHED_VERDICTS, key=_digest)(pool.ask)
     try:
         await pool.ask(("judge", "1", "1"))  # A broken installation fails now, not mid-search.
-        yield grader
+        yield _Grader(ask)
     finally:
-        await grader.cancel()
+        await ask.cache_close()
         await pool.close()
 
 
-class _CachingGrader:
-    def __init__(self, pool: GraderPool) -> None:
-        self._pool = pool
-        self._cache: OrderedDict[bytes, Verdict] = OrderedDict()
-        self._in_flight: dict[bytes, asyncio.Task[Verdict]] = {}
+def _digest(question: Question) -> bytes:
+    """The cache's key, so that long answers take no more room than short ones."""
+    return blake2b(ascii(question).encode(), digest_size=16).digest()
+
+
+class _Grader:
+    def __init__(self, ask: Callable[[Question], Awaitable[Verdict]]) -> None:
+        self._ask = ask
 
     async def grade(self, golds: Sequence[str], predicted: str | None) -> Verdict:
         if not predicted or predicted.isspace():
@@ -63,27 +67,3 @@ class _CachingGrader:
         if verdict := compare_plain(first, second):
             return verdict is CORRECT and compare_plain(second, first) is CORRECT
         return await self._ask(("agree", first, second)) is CORRECT
-
-    async def cancel(self) -> None:
-        tasks = list(self._in_flight.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _ask(self, question: Question) -> Verdict:
-        key = blake2b(ascii(question).encode(), digest_size=16).digest()
-        if verdict := self._cache.get(key):
-            self._cache.move_to_end(key)
-            return verdict
-        if key not in self._in_flight:
-            self._in_flight[key] = asyncio.create_task(self._pool.ask(question))
-            self._in_flight[key].add_done_callback(lambda task: self._settle(key, task))
-        # Other callers may be waiting for this comparison, so one's cancellation must not end it.
-        return await asyncio.shield(self._in_flight[key])
-
-    def _settle(self, key: bytes, task: asyncio.Task[Verdict]) -> None:
-        del self._in_flight[key]
-        if not task.cancelled() and task.exception() is None:
-            self._cache[key] = task.result()
-            if len(self._cache) > _CACHED_VERDICTS:
-                self._cache.popitem(last=False)

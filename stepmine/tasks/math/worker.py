@@ -33,7 +33,6 @@ def main(cpu_seconds: float) -> None:
     for gold, predicted, expected in _SELF_TEST:
         if (verdict := judge(gold, predicted)) is not expected:
             sys.exit(f"self-test failed: {predicted} against {gold} gave {verdict}")
-    os.write(1, b"ready\n")
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         question, first, second = json.loads(line)
