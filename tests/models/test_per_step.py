@@ -33,7 +33,7 @@ STEPS = (
 REQUEST = ScoreRequest(
     texts=("",) * 3,
     question="Is {steps} 30 - 7?",
-    steps=(STEPS[:1], STEPS, (STEPS[0], f"# {TOKEN}\n")),
+    steps=(STEPS[:1], STEPS, (STEPS[0], f"# {TOKEN}")),
 )
 FRAME = (
     "<|im_start|>system\nPlease reason step by step, and put your final answer within \\boxed{}."
