@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from stepmine.concurrency import wait_for
 from stepmine.runs.adopt import rebuild
 from stepmine.runs.repair_imports import repair_imports
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_records, superseded
 from stepmine.store.recovery import restore_records
-from stepmine.store.remains import Finished, read_remains
+from stepmine.store.remains import finished_problems, read_remains
 from stepmine.store.sweep import retire, sweep
 from stepmine.store.workspace import TRASH, Workspace
 
@@ -42,7 +43,7 @@ def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
     attempts, damaged = read_records(store, None)[0], list(imports.damaged)
     sound, mendable, hopeless = list[Attempt](), list[Attempt](), list[Attempt]()
     for attempt in attempts:
-        remains = read_remains(store, attempt.round, attempt.name, attempt)
+        remains = read_remains(store, attempt)
         damaged += map(attempt.path, sorted(remains.lost))
         (sound if not remains.lost else mendable if remains.has_trees else hopeless).append(attempt)
 
@@ -51,13 +52,13 @@ def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
     for attempt in hopeless + needless:
         retire(store, attempt)
     damaged += restore_records(store)
-    rebuilt = rebuild(store, None, [attempt for attempt in mendable if attempt not in needless])
+    rebuilt = wait_for(rebuild(store, None, [a for a in mendable if a not in needless]))
     kept = read_records(store, None)[0]
     if not rebuilt.waiting:
         for round in sorted({attempt.round for attempt in kept}):
             sweep(store, round)
 
-    finished = Finished(kept)
+    finished = finished_problems(kept)
     gone = {(a.round, a.run, problem) for a in hopeless for problem in a.problems}
     return RepairReport(
         checked=imports.checked + sum(len(attempt.files) for attempt in attempts),

@@ -1,7 +1,7 @@
 """Bringing every whole tree on the disk back into the views."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from stepmine.schemas.result_tables import OUTCOMES
 from stepmine.store.attempts import Attempt
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.recovery import discard_orphan, orphans, restore_records
-from stepmine.store.remains import Remains, read_remains
+from stepmine.store.remains import Remains, read_remains, stand_in
 from stepmine.store.sweep import retire
 from stepmine.store.workspace import Workspace
 
@@ -34,38 +34,36 @@ def adopt(store: Workspace, round: int | None) -> None:
     if records := restore_records(store, round):
         for record in records:
             log.warning("%s was lost. Its trees are kept if they are whole.", store.uri(record))
-        for reason in sorted(rebuild(store, round).waiting):
+        for reason in sorted(wait_for(rebuild(store, round)).waiting):
             log.warning("%s", reason)
 
 
-def rebuild(store: Workspace, round: int | None, damaged: Sequence[Attempt] = ()) -> Rebuilt:
+async def rebuild(store: Workspace, round: int | None, damaged: Sequence[Attempt] = ()) -> Rebuilt:
     """Commit anew the trees of damaged attempts, and those that `restore_records` left.
 
     Their other tables are made again, and their old files go to the trash.
     """
-    found: list[tuple[int, str, Attempt | None]] = [(a.round, a.name, a) for a in damaged]
-    found += [(*orphan, None) for orphan in sorted(orphans(store, round))]
-    return wait_for(_rebuild(store, found)) if found else Rebuilt()
-
-
-async def _rebuild(store: Workspace, found: Iterable[tuple[int, str, Attempt | None]]) -> Rebuilt:
+    found = [*damaged, *(stand_in(store, *key) for key in sorted(orphans(store, round)))]
     rebuilt = Rebuilt()
+    if not found:
+        return rebuilt
     async with Regrader(store) as regrader:
-        for round, name, attempt in found:
-            remains = read_remains(store, round, name, attempt)
+        for attempt in found:
+            remains = read_remains(store, attempt)
             if not (remains.has_trees and remains.lost):
                 continue  # A writer is at work on it.
             tables = {"outcomes": _bare_outcomes(remains)} | remains.tables
+            has_choices = "choices" in {*tables, *remains.lost}
             try:
-                new = await regrader.relabel(round, tables, "choices" in {*tables, *remains.lost})
+                new = await regrader.relabel(attempt.round, tables, has_choices)
             except CannotLabel as error:
                 rebuilt.waiting.add(str(error))
                 continue
-            regrader.commit(round, new, remains.regrade)
-            if attempt:
+            regrader.commit(attempt.round, new, attempt.regrade)
+            if attempt in damaged:
                 retire(store, attempt)
             else:
-                discard_orphan(store, round, name, with_record=True)
+                discard_orphan(store, attempt, with_record=True)
             rebuilt.problems += len(new["outcomes"])
             rebuilt.estimated += len(new["outcomes"]) * ("outcomes" in remains.lost)
     return rebuilt
@@ -74,7 +72,7 @@ async def _rebuild(store: Workspace, found: Iterable[tuple[int, str, Attempt | N
 def _bare_outcomes(remains: Remains) -> pa.Table:
     """What stands in for lost outcomes: the problems' keys, and even shares of the tokens."""
     keys = sorted(remains.results)
-    share, rest = divmod(remains.prompt_tokens, len(keys))
+    share, rest = divmod(remains.attempt.totals.get("prompt_tokens", 0), len(keys))
     rows = [
         {"run": run, "problem_id": problem, "prompt_tokens": share + (index < rest)}
         for index, (_, run, problem) in enumerate(keys)

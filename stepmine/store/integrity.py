@@ -1,12 +1,12 @@
 """Noticing damaged files and lost commits, and naming them."""
 
 import logging
+import posixpath
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from stepmine.schemas.errors import REPAIR_HINT, StorageError
-from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.schemas.errors import StorageError
 from stepmine.store.attempts import (
     RECORD_WRITE_SECONDS,
     Attempt,
@@ -15,7 +15,7 @@ from stepmine.store.attempts import (
     superseded,
 )
 from stepmine.store.launches import Launch
-from stepmine.store.remains import Finished, read_remains, unrecorded
+from stepmine.store.remains import finished_problems, read_remains, stand_in, unrecorded
 from stepmine.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,31 +35,35 @@ def sound_attempts(
         attempts = read_attempts(workspace, round)
         lost = superseded(attempts)
         counting = [a for a in attempts if len(lost.get(a.name, ())) < len(a.problems)]
-        attempt, fault = next(_size_faults(workspace, counting), (None, ""))
-        if attempt is None:
-            if verify_attempts(workspace, counting, verify):
-                return attempts
-        elif _is_committed(workspace, attempt):
-            raise StorageError(f"{fault} {REPAIR_HINT}")
+        files = {a.path(table): (a, table) for a in counting for table in a.files}
+        sizes: dict[str, int] = {}
+        for folder in set(map(posixpath.dirname, files)):
+            sizes |= workspace.sizes(folder)
+        to_read = [
+            (attempt, table)
+            for path, (attempt, table) in files.items()
+            if table in verify or sizes.get(path) != attempt.files[table]["bytes"]
+        ]
+        if verify_files(workspace, to_read):
+            return attempts
 
 
-def verify_attempts(
-    workspace: Workspace, attempts: Sequence[Attempt], tables: Collection[str] = RESULT_TABLES
-) -> bool:
-    """Raise if a file fails its checksum. False if a sweep retired one of them meanwhile."""
+def verify_files(workspace: Workspace, files: Iterable[tuple[Attempt, str]]) -> bool:
+    """Raise if an attempt's table fails its checksum. False if a sweep retired one meanwhile."""
 
-    def verify(attempt: Attempt) -> bool:
+    def verify(file: tuple[Attempt, str]) -> bool:
+        attempt, table = file
         try:
-            for table in attempt.files.keys() & tables:
-                workspace.read_checked(attempt.path(table), attempt.files[table])
+            workspace.read_checked(attempt.path(table), attempt.files[table])
         except StorageError:
-            if _is_committed(workspace, attempt):
+            path = record_path(attempt.round, attempt.name)
+            if "files" in workspace.read_json([path]).get(path, ()):
                 raise
             return False
         return True
 
     with ThreadPoolExecutor(_READERS) as pool:
-        return all(pool.map(verify, attempts if tables else ()))
+        return all(pool.map(verify, files))
 
 
 def notice_lost_commits(
@@ -78,41 +82,18 @@ def notice_lost_commits(
         return
     time.sleep(RECORD_WRITE_SECONDS)
     names &= unrecorded(workspace, round, ("outcomes", "nodes"))
-    finished, notes = Finished(read_attempts(workspace, round)), []
-    for its_round, name in sorted(names):
-        remains = read_remains(workspace, its_round, name)
-        if finished.covers(remains):
+    finished, note = finished_problems(read_attempts(workspace, round)), ""
+    for key in sorted(names):
+        remains = read_remains(workspace, stand_in(workspace, *key))
+        if remains.is_covered_by(finished):
             continue
-        notes.append(
-            f"{workspace.uri(record_path(its_round, name))} is missing or empty, so the results "
-            "in its files are left out. Run `stepmine repair`, which adopts whole trees."
+        note = (
+            f"{workspace.uri(record_path(*key))} is missing or empty, so the results in its files "
+            "are left out. Run `stepmine repair`, which adopts whole trees."
         )
         if not strict:
             break
         if remains.has_trees:
-            raise StorageError(notes[-1])
-    if notes:
-        log.warning("%s", notes[0])
-
-
-def _is_committed(workspace: Workspace, attempt: Attempt) -> bool:
-    """False if a sweep has retired it since it was listed."""
-    path = record_path(attempt.round, attempt.name)
-    return "files" in workspace.read_json([path]).get(path, ())
-
-
-def _size_faults(
-    workspace: Workspace, attempts: Sequence[Attempt]
-) -> Iterator[tuple[Attempt, str]]:
-    sizes: dict[str, int] = {}
-    for round in {attempt.round for attempt in attempts}:
-        for table in RESULT_TABLES:
-            sizes |= workspace.sizes(f"{table}/round={round}")
-    for attempt in attempts:
-        for table, file in attempt.files.items():
-            path = attempt.path(table)
-            if path not in sizes:
-                yield attempt, f"{workspace.uri(path)} is missing."
-            elif sizes[path] != file["bytes"]:
-                size = f"it has {sizes[path]:,} bytes, not {file['bytes']:,}"
-                yield attempt, f"{workspace.uri(path)} is damaged: {size}."
+            raise StorageError(note)
+    if note:
+        log.warning("%s", note)

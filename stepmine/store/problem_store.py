@@ -9,18 +9,18 @@ Until then a marker says that the file is pending. A whole file with neither a m
 shows that its snapshot was lost.
 """
 
-import fcntl
-import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
-from stepmine.schemas.problem_tables import IMPORT_TABLES, PROBLEM_TABLES
+from stepmine.schemas.problem_tables import IMPORT_TABLES
+from stepmine.store.locks import locked
 from stepmine.store.workspace import Checksum, Damaged, Workspace, checksum, json_crc32, unique_name
 
 _COMMITS = "commits/imports"
@@ -128,33 +128,13 @@ def _marker(path: str) -> str:
     return f"{_COMMITS}/{path.partition('/')[2]}.pending"
 
 
-def problem_files(workspace: Workspace) -> dict[str, dict[str, int]]:
-    """The committed files of `problems` and `rejects`, with their sizes in bytes."""
-    files = latest_snapshot(workspace).files
-    return {table: files[table] for table in PROBLEM_TABLES}
-
-
-@contextmanager
-def import_lock(workspace: Workspace) -> Iterator[None]:
+def import_lock(workspace: Workspace) -> AbstractContextManager[object]:
     """Make imports into a local workspace take turns.
 
     An object store shows a snapshot whole or not at all. A local disk also shows one that is still
     being written, which another import would mistake for the remains of a killed one.
     """
-    if not workspace.is_local:
-        yield
-        return
-    try:
-        os.makedirs(workspace.uri(_COMMITS), exist_ok=True)
-        lock = os.open(workspace.uri("commits/imports.lock"), os.O_RDWR | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise StorageError(f"Cannot write {error.filename}: {error.strerror}") from error
-    try:
-        with suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(lock)
+    return locked(Path(workspace.uri(f"{_COMMITS}.lock"))) if workspace.is_local else nullcontext()
 
 
 class Transaction:

@@ -7,14 +7,14 @@ from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import (
     RECORD_WRITE_SECONDS,
     VOID,
+    Attempt,
     commit,
-    data_path,
     parse_record,
     read_records,
     record_path,
 )
-from stepmine.store.integrity import verify_attempts
-from stepmine.store.remains import Finished, read_remains, unrecorded
+from stepmine.store.integrity import verify_files
+from stepmine.store.remains import finished_problems, read_remains, stand_in, unrecorded
 from stepmine.store.workspace import Workspace
 
 
@@ -30,23 +30,22 @@ def restore_records(workspace: Workspace, round: int | None = None) -> list[str]
     time.sleep(RECORD_WRITE_SECONDS)
     names &= orphans(workspace, round)
     attempts, unreadable = read_records(workspace, round)
-    finished, lost = Finished(attempts), []
-    for its_round, name in sorted(names):
-        remains = read_remains(workspace, its_round, name)
-        is_wanted = remains.has_trees and not finished.covers(remains)
-        if remains.has_trees and not is_wanted:  # A whole tree must not give way to a damaged one.
-            problems = {problem for _, _, problem in remains.results}
-            rivals = [a for a in attempts if a.round == its_round and problems & {*a.problems}]
-            verify_attempts(workspace, rivals, ["nodes"])
-        if is_wanted or (its_round, name) in unreadable:
-            lost.append(record_path(its_round, name))
+    finished, lost = finished_problems(attempts), []
+    for key in sorted(names):
+        old = stand_in(workspace, *key)
+        remains = read_remains(workspace, old)
+        is_wanted = remains.has_trees and not remains.is_covered_by(finished)
+        if is_wanted or key in unreadable:
+            lost.append(record_path(*key))
         if is_wanted and remains.lost:
             continue
         if is_wanted:
-            commit(
-                workspace, its_round, remains.tables, regrade=remains.regrade, origin=remains.origin
-            )
-        discard_orphan(workspace, its_round, name, with_record=(its_round, name) in unreadable)
+            commit(workspace, old.round, remains.tables, regrade=old.regrade, origin=old.origin)
+        elif remains.has_trees:  # A whole tree must not give way to a damaged one.
+            problems = {problem for _, _, problem in remains.results}
+            rivals = [a for a in attempts if a.round == old.round and problems & {*a.problems}]
+            verify_files(workspace, [(a, "nodes") for a in rivals if "nodes" in a.files])
+        discard_orphan(workspace, old, with_record=key in unreadable)
     return lost
 
 
@@ -55,14 +54,14 @@ def orphans(workspace: Workspace, round: int | None) -> set[tuple[int, str]]:
     return unrecorded(workspace, round) | read_records(workspace, round)[1].keys()
 
 
-def discard_orphan(workspace: Workspace, round: int, name: str, *, with_record: bool) -> None:
+def discard_orphan(workspace: Workspace, attempt: Attempt, *, with_record: bool) -> None:
     """Move an attempt to the trash, unless its writer has committed it after all.
 
     A void record takes its name first, so that a writer which is alive writes its files again.
     `with_record` removes an unreadable record to make way. Only a caller that has read the files
     since that record appeared may ask for it.
     """
-    path = record_path(round, name)
+    path = record_path(attempt.round, attempt.name)
     if with_record:
         record = workspace.read_json([path]).get(path)
         if record != VOID and not parse_record(path, record):
@@ -70,4 +69,4 @@ def discard_orphan(workspace: Workspace, round: int, name: str, *, with_record: 
     with suppress(FileExistsError):
         workspace.write_json(path, VOID)
     if workspace.read_json([path]).get(path) == VOID:
-        workspace.discard([data_path(table, round, name) for table in RESULT_TABLES])
+        workspace.discard([attempt.path(table) for table in RESULT_TABLES])

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,24 +10,25 @@ import pyarrow as pa
 
 from stepmine.schemas.result_tables import RESULT_TABLES, TREE_TABLES
 from stepmine.store.attempts import FOOTER_KEY, VOID, Attempt, data_path, parse_record, record_path
-from stepmine.store.manifests import manifest_path
+from stepmine.store.manifests import find_manifest
 from stepmine.store.workspace import Workspace
 
 _FILE = re.compile(r"\w+/round=(\d+)/([^/]+)\.(?:parquet|json)")
 
+ResultKey = tuple[int, str, str]
+"""A round, a run and a problem."""
+
 
 @dataclass(frozen=True)
 class Remains:
-    round: int
-    name: str
-    regrade: str
-    origin: str
-    prompt_tokens: int
-    """The total over its problems; 0 if unknown."""
+    attempt: Attempt
     tables: dict[str, pa.Table]
     """Those whose files are whole."""
-    lost: set[str]
-    """The other tables that it had."""
+
+    @property
+    def lost(self) -> set[str]:
+        """The other tables that it had."""
+        return self.attempt.files.keys() - self.tables.keys()
 
     @property
     def has_trees(self) -> bool:
@@ -35,32 +36,27 @@ class Remains:
         return "nodes" in self.tables and not self.lost & {"retrievals", "states"}
 
     @property
-    def results(self) -> set[tuple[int, str, str]]:
-        """The round, run and problem of each result that it is known to have held."""
+    def results(self) -> set[ResultKey]:
+        """Each result that it is known to have held."""
         rows = self.tables.get("outcomes") or self.tables.get("nodes")
         pairs = rows.select(["run", "problem_id"]).to_pylist() if rows else []
-        return {(self.round, row["run"], row["problem_id"]) for row in pairs}
+        return {(self.attempt.round, row["run"], row["problem_id"]) for row in pairs}
 
-
-class Finished:
-    """The problems that some attempts have done, and how new their labels are."""
-
-    def __init__(self, attempts: Iterable[Attempt]) -> None:
-        self._regrades = {
-            (attempt.round, attempt.run, problem): attempt.regrade
-            for attempt in sorted(attempts, key=lambda attempt: attempt.regrade)
-            if attempt.status == "done"
-            for problem in attempt.problems
-        }
-
-    def __contains__(self, key: tuple[int, str, str]) -> bool:
-        return key in self._regrades
-
-    def covers(self, remains: Remains) -> bool:
+    def is_covered_by(self, finished: Mapping[ResultKey, str]) -> bool:
         """Whether each of its problems is done, with labels no older than its own."""
         return all(
-            key in self and self._regrades[key] >= remains.regrade for key in remains.results
+            key in finished and finished[key] >= self.attempt.regrade for key in self.results
         )
+
+
+def finished_problems(attempts: Iterable[Attempt]) -> dict[ResultKey, str]:
+    """Each problem that is done, with its newest regrade."""
+    return {
+        (attempt.round, attempt.run, problem): attempt.regrade
+        for attempt in sorted(attempts, key=lambda attempt: attempt.regrade)
+        if attempt.status == "done"
+        for problem in attempt.problems
+    }
 
 
 def unrecorded(
@@ -81,47 +77,32 @@ def unrecorded(
     return {name for name in names if records.get(name, 0) <= void_size}
 
 
-def read_remains(
-    workspace: Workspace, round: int, name: str, record: Attempt | None = None
-) -> Remains:
-    """Read all of an attempt's files. With no record, the footer of `nodes` stands in for it."""
-    record = record or _footer(workspace, round, name)
-    files = record.files if record else {}
+def read_remains(workspace: Workspace, attempt: Attempt) -> Remains:
     tables: dict[str, pa.Table] = {}
     for table, schema in RESULT_TABLES.items():
-        rows = workspace.whole_table(data_path(table, round, name), files.get(table, {}))
+        rows = workspace.whole_table(attempt.path(table), attempt.files.get(table))
         with suppress(ValueError, pa.ArrowException):  # Its column names or types are damaged.
             tables |= {table: rows.cast(schema)} if rows is not None else {}
-    expected = files.keys() or _tables_of_run(workspace, round, tables.get("nodes"))
-    return Remains(
-        round=round,
-        name=name,
-        regrade=record.regrade if record else "",
-        origin=record.origin if record else name,
-        prompt_tokens=record.totals["prompt_tokens"] if record else 0,
-        tables=tables,
-        lost=set(expected) - tables.keys(),
-    )
+    return Remains(attempt, tables)
 
 
-def _footer(workspace: Workspace, round: int, name: str) -> Attempt | None:
-    """None if `nodes` is not whole, or is from a release that wrote no such footer."""
+def stand_in(workspace: Workspace, round: int, name: str) -> Attempt:
+    """In place of a lost record, its copy in the footer of `nodes`.
+
+    The first release wrote no such footer. Then only the tables are known, by the run's manifest.
+    """
+    manifest = None
     if nodes := workspace.whole_table(data_path("nodes", round, name)):
         with suppress(KeyError, TypeError, ValueError):
             footer = json.loads(nodes.schema.metadata[FOOTER_KEY])
-            return parse_record(record_path(round, name), footer)
-    return None
-
-
-def _tables_of_run(workspace: Workspace, round: int, nodes: pa.Table | None) -> set[str]:
-    """The tables that go with some trees, by their run's manifest."""
-    path = manifest_path(round, nodes["run"][0].as_py()) if nodes else ""
-    manifest = workspace.read_json([path] if path else []).get(path, {})
-    tables = set(TREE_TABLES)
-    if manifest.get("selection"):
-        tables |= {"ballots", "choices", "curves"}
-    if manifest.get("index"):
-        tables.add("retrievals")
-    if manifest.get("run", "").startswith("drafts-"):
-        tables.add("states")
-    return tables
+            if record := parse_record(record_path(round, name), footer):
+                return record
+        with suppress(KeyError):  # Its column names are damaged.
+            manifest = find_manifest(workspace, round, nodes["run"][0].as_py())
+    tables = [*TREE_TABLES]
+    if manifest:
+        tables += ["ballots", "choices", "curves"] if manifest.get("selection") else []
+        tables += ["retrievals"] if manifest.get("index") else []
+        tables += ["states"] if manifest["kind"] == "drafts" else []
+    files: dict[str, dict[str, int]] = {table: {} for table in tables}
+    return Attempt(name, round, "", "done", "", origin=name, files=files, totals={}, problems=[])

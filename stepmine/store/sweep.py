@@ -9,7 +9,7 @@ from stepmine.store.attempts import (
     record_path,
     superseded,
 )
-from stepmine.store.integrity import verify_attempts
+from stepmine.store.integrity import verify_files
 from stepmine.store.recovery import restore_records
 from stepmine.store.workspace import Workspace
 
@@ -46,7 +46,7 @@ def _drop_superseded(workspace: Workspace, round: int) -> None:
             for attempt in attempts
             if contested.intersection(attempt.problems) - lost.get(attempt.name, set())
         ]
-        if verify_attempts(workspace, winners):
+        if verify_files(workspace, [(a, table) for a in winners for table in a.files]):
             for attempt in losers:
                 _drop_problems(workspace, attempt, lost[attempt.name])
 

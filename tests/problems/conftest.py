@@ -5,7 +5,7 @@ import pytest
 
 from stepmine.jobs.import_problems import import_problems
 from stepmine.schemas.problem_tables import PROBLEM_TABLES, TRAINABLE
-from stepmine.store.problem_store import problem_files
+from stepmine.store.problem_store import latest_snapshot
 from stepmine.store.workspace import Workspace
 
 
@@ -33,7 +33,8 @@ class Project:
         return import_problems(path, workspace=self.workspace, **options)
 
     def files(self):
-        return problem_files(Workspace.open(self.workspace))
+        files = latest_snapshot(Workspace.open(self.workspace)).files
+        return {table: files[table] for table in PROBLEM_TABLES}
 
     def sql(self, query):
         store = Workspace.open(self.workspace)

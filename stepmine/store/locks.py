@@ -1,0 +1,27 @@
+"""One process at a time, on a local disk."""
+
+import fcntl
+from pathlib import Path
+from typing import IO
+
+from stepmine.schemas.errors import StorageError, UsageError
+
+
+def locked(path: Path, if_busy: str = "") -> IO[str]:
+    """Open a lock file, and hold it until it is closed. With `if_busy`, raise that and never wait.
+
+    Some network file systems have no locks. There every caller goes ahead.
+    """
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a")
+    except OSError as error:
+        raise StorageError(f"Cannot write {error.filename}: {error.strerror}") from error
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if if_busy else 0))
+    except BlockingIOError:
+        file.close()
+        raise UsageError(if_busy) from None
+    except OSError:
+        pass
+    return file
