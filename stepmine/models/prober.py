@@ -1,17 +1,15 @@
 """The prober: a small network that says from a draft's hidden states whether to retrieve."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from stepmine.models import hub
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.model_specs import PolicySpec
-from stepmine.store.models import RECORD
+from stepmine.store.models import read_record
 
 WEIGHTS = "prober.safetensors"
 _DEPTHS = (6 / 18, 8 / 18, 10 / 18, 12 / 18, 14 / 18)
@@ -34,9 +32,8 @@ class ProbedLayers:
         """With no `layers`, five middle ones. Raises UsageError if the model lacks one."""
         hub.require_extra(spec)
         config, commit = hub.read_config(spec)
-        count = config.get("text_config", config).get("num_hidden_layers") or config.get(
-            "n_layer", 0
-        )
+        config = config.get("text_config", config)
+        count = config.get("num_hidden_layers") or config.get("n_layer", 0)
         layers = tuple(sorted({*layers} or {max(1, round(count * depth)) for depth in _DEPTHS}))
         if layers[-1] > count:
             raise UsageError(
@@ -48,17 +45,14 @@ class ProbedLayers:
 
 def read_prober(folder: str) -> tuple[ProbedLayers, float]:
     """What a prober was trained on, and the expected gain over which it retrieves."""
-    try:
-        record: dict[str, Any] = json.loads(Path(folder, RECORD).read_bytes())
-        Path(folder, WEIGHTS).stat()
-        return ProbedLayers(**record["tap"] | {"layers": tuple(record["tap"]["layers"])}), record[
-            "threshold"
-        ]
-    except (OSError, ValueError, LookupError, TypeError):
+    record = read_record(folder)
+    if not (record.keys() >= {"tap", "threshold"} and Path(folder, WEIGHTS).is_file()):
         raise UsageError(
             f"{folder} holds no prober. Make drafts with `stepmine draft JOB`, and train one with "
             "`stepmine train prober`."
-        ) from None
+        )
+    layers = ProbedLayers(**record["tap"] | {"layers": tuple(record["tap"]["layers"])})
+    return layers, record["threshold"]
 
 
 class Prober:

@@ -1,8 +1,10 @@
 """Where a workspace keeps the models that were trained on its data."""
 
+import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
@@ -30,3 +32,11 @@ def own_folder(workspace: Workspace | None, name: str, out: Location | None) -> 
     if out is not None and "://" in os.fspath(out):
         raise UsageError(f"Trainers write to a disk, and {out} is not on one. Name a folder.")
     return Path(model_folder(workspace, name) if workspace and not out else out or "").absolute()
+
+
+def read_record(folder: Location, name: str = RECORD) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
+    try:
+        return dict(json.loads(Path(folder, name).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}

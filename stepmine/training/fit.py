@@ -17,7 +17,7 @@ import trl
 from stepmine.models.calibration import CONFIG_KEY, NATURAL_SCALE, Calibration
 from stepmine.models.hub import summary
 from stepmine.schemas.errors import StepmineError, UsageError
-from stepmine.store.models import RECORD
+from stepmine.store.models import RECORD, read_record
 from stepmine.training.examples import tokenized
 from stepmine.training.metrics import pair_accuracy, require_finite
 from stepmine.training.pointwise import PointwiseTrainer
@@ -110,11 +110,8 @@ def _arguments(request: TrainRequest) -> Any:
 def _last_checkpoint(work: Path) -> str | None:
     """The newest complete checkpoint. Its state file is written last, so that must parse."""
     for folder in sorted(work.glob("checkpoint-*"), key=lambda path: -int(path.name[11:])):
-        try:
-            json.loads((folder / "trainer_state.json").read_bytes())
-        except (OSError, ValueError):
-            continue
-        return str(folder)
+        if read_record(folder, "trainer_state.json"):
+            return str(folder)
     return None
 
 

@@ -1,10 +1,8 @@
 """Training a prober on a run of drafts."""
 
 import json
-import os
 from collections.abc import Mapping
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from stepmine.schemas.locations import Location
 from stepmine.schemas.problem_tables import TRAINABLE
 from stepmine.schemas.train_specs import ProberTrainSpec
 from stepmine.store.manifests import read_manifests
-from stepmine.store.models import RECORD, model_name, own_folder
+from stepmine.store.models import RECORD, model_name, own_folder, read_record
 from stepmine.store.workspace import Workspace
 
 _FEWEST = 10
@@ -58,7 +56,7 @@ def train_prober(
         "settings": spec.model_dump(mode="json") | {"run": manifest["run"]},
         "examples": {"drafts": correct.size, "correct": int(correct.sum())},
     }
-    if (saved := _saved(folder)) and saved | record == saved:
+    if (saved := read_record(folder)) | record == saved:
         return str(folder), saved
     require_unused(folder)
     _check_enough(rows, correct, spec)
@@ -71,7 +69,7 @@ def train_prober(
     with staged_export(folder, overwrite=False) as staged:
         record |= fit(drafts, spec, staged) | {"stepmine_version": __version__}
         (staged / RECORD).write_text(json.dumps(record, indent=1) + "\n")
-    return os.fspath(folder), record
+    return str(folder), record
 
 
 def _drafts_run(store: Workspace, name: str | None, round: int | None) -> dict[str, Any]:
@@ -91,13 +89,6 @@ def _drafts_run(store: Workspace, name: str | None, round: int | None) -> dict[s
             else "The workspace has no drafts. Make some with `stepmine draft JOB`."
         )
     return max(wanted, key=lambda each: (each["round"], each["created"]))
-
-
-def _saved(folder: Path) -> dict[str, Any] | None:
-    try:
-        return dict(json.loads((folder / RECORD).read_bytes()))
-    except (OSError, ValueError):
-        return None
 
 
 def _check_enough(rows: pa.Table, correct: np.ndarray, spec: ProberTrainSpec) -> None:

@@ -11,7 +11,6 @@ from stepmine.jobs.evolve.plan import round_job
 from stepmine.jobs.evolve.stages import OnStageProgress, Stages
 from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
-from stepmine.jobs.train import require_trainer
 from stepmine.models.hub import check_model, require_extra
 from stepmine.runs.models import guiding_reward, needs_folder
 from stepmine.runs.projection import Interval
@@ -23,6 +22,7 @@ from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
 from stepmine.training.metrics import PairAccuracy
+from stepmine.training.process import require_trainer
 
 log = logging.getLogger(__name__)
 
