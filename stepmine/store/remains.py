@@ -105,4 +105,14 @@ def stand_in(workspace: Workspace, round: int, name: str) -> Attempt:
         tables += ["retrievals"] if manifest.get("index") else []
         tables += ["states"] if manifest["kind"] == "drafts" else []
     files: dict[str, dict[str, int]] = {table: {} for table in tables}
-    return Attempt(name, round, "", "done", "", origin=name, files=files, totals={}, problems=[])
+    return Attempt(
+        name,
+        round,
+        run="",
+        status="done",
+        regrade="",
+        origin=name,
+        files=files,
+        totals={},
+        problems=[],
+    )

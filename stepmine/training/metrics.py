@@ -1,7 +1,6 @@
 """How well a scorer does on held-out problems, with intervals."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
@@ -34,17 +33,15 @@ def pair_accuracy(
     problem_ids: Sequence[str], margins: Sequence[float], length_gaps: Sequence[int]
 ) -> PairAccuracy:
     """Each margin and gap is chosen minus rejected. A tie counts as half right."""
-    by_problem = defaultdict(list)
-    for problem_id, margin in zip(problem_ids, margins, strict=True):
-        by_problem[problem_id].append(_credit(margin))
-    accuracy = fmean(map(_credit, margins))
-    longer = fmean(map(_credit, length_gaps))
+    credits = (np.sign(margins) + 1) / 2
+    accuracy, longer = fmean(credits), fmean((np.sign(length_gaps) + 1) / 2)
+    _, problem, sizes = np.unique(list(problem_ids), return_inverse=True, return_counts=True)
 
     # One problem's pairs are correlated, so the effective sample size is below their number. With
     # too few problems to estimate it, assume that they are perfectly correlated.
-    n, groups = len(margins), len(by_problem)
-    spread = sum((sum(own) - accuracy * len(own)) ** 2 for own in by_problem.values()) / n**2
-    trials = n**2 / sum(len(own) ** 2 for own in by_problem.values())
+    n, groups = len(margins), len(sizes)
+    spread = float(np.square(np.bincount(problem, credits) - accuracy * sizes).sum()) / n**2
+    trials = n**2 / int(np.square(sizes).sum())
     if spread > 0 and groups >= 30:
         trials = min(n, accuracy * (1 - accuracy) / spread * (groups - 1) / groups)
     return PairAccuracy(n, groups, accuracy, *wilson(accuracy, trials), max(longer, 1 - longer))
@@ -62,10 +59,6 @@ def require_finite(logits: Any) -> None:
     """Raises unless every value of a tensor is finite."""
     if not logits.isfinite().all():
         raise StepmineError("Training diverged: the logits are not finite. Lower learning_rate.")
-
-
-def _credit(margin: float) -> float:
-    return 0.5 if margin == 0 else float(margin > 0)
 
 
 @dataclass(frozen=True)
