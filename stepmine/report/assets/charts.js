@@ -12,6 +12,8 @@ const ROUGH = new Intl.NumberFormat("en", { notation: "compact" });
 
 const note = (...children) => h("p.note", children);
 const cell = (text) => h("td.number", text);
+const rowName = (name) => h("th", { scope: "row" }, name);
+const tableRow = (name, ...cells) => h("tr", rowName(name), cells);
 
 function card(id, title, subtitle, ...children) {
   return h("section.card", { id }, h("h2", title), note(prose(subtitle)), children);
@@ -47,9 +49,8 @@ function difficultyBar(counts) {
 /** A table row: a name with its meaning, a bar from `start` of `whole`, the count and its share. */
 function barRow({ name, meaning, count, whole, colour, start = 0, sign = "" }) {
   const bar = h(`i.${colour}`, { "--start": start / whole || 0, "--share": count / whole || 0 });
-  return h(
-    "tr",
-    h("th", { scope: "row" }, name, meaning && h("small", prose(meaning))),
+  return tableRow(
+    [name, meaning && h("small", prose(meaning))],
     h("td.chart", h("div.track", count > 0 && bar)),
     cell(sign + number(count)),
     h("td.number.quiet", percent(count, whole)),

@@ -21,9 +21,8 @@ function runsCard(runs, buttons) {
   const rows = runs.map((run, index) => {
     const models = [run.policy, run.reward, run.discriminator].filter(Boolean).map(lastPart);
     const about = `Round ${run.round} · ${models.join(" + ")} · ${run.selector}${retrieval(run)}`;
-    return h(
-      "tr",
-      h("th", { scope: "row" }, buttons[index], h("small", about)),
+    return tableRow(
+      [buttons[index], h("small", about)],
       intervalCells(run),
       cell(run.seeds > 1 ? `± ${(100 * run.seed_sd).toFixed(1)} (${run.seeds})` : NONE),
       cell(number(run.n)),
@@ -72,9 +71,7 @@ function budgetCard(run) {
 }
 
 function breakdownCard(id, title, subtitle, figures, name) {
-  const rows = figures.map((each) =>
-    h("tr", h("th", { scope: "row" }, name(each)), intervalCells(each)),
-  );
+  const rows = figures.map((each) => tableRow(name(each), intervalCells(each)));
   return figures.length > 1 && card(id, title, subtitle, table([], rows));
 }
 
@@ -92,14 +89,8 @@ function details(runs, run) {
 
 function evaluationsPage(runs) {
   const below = h("div.cards");
-  const buttons = runs.map((run) => {
-    const pick = () => {
-      press(buttons, button);
-      fill(below, details(runs, run));
-    };
-    const button = h("button.run", { onclick: pick }, shortName(run));
-    return button;
-  });
+  const pick = (run) => fill(below, details(runs, run));
+  const buttons = choices(runs, (run) => h("button.run", shortName(run)), pick);
   const richest = runs.reduce((best, run) => (run.curves.length > best.curves.length ? run : best));
   buttons[runs.indexOf(richest)].click();
   return [runsCard(runs, buttons), below];

@@ -23,16 +23,12 @@ const pages = [
   data.evaluations.length > 0 && ["Evaluations", () => evaluationsPage(data.evaluations)],
 ].filter(Boolean);
 
-const tabs = pages.map(([title, contents, subtitle]) => {
-  const open = () => {
-    press(tabs, tab);
-    fill(main, h("div.heading", h("h1", title), note(subtitle)), contents());
-    jump.hidden = !document.getElementById("trees");
-  };
-  const tab = h("button", { onclick: open }, title);
-  return tab;
-});
+function openPage([title, contents, subtitle]) {
+  fill(main, h("div.heading", h("h1", title), note(subtitle)), contents());
+  jump.hidden = !document.getElementById("trees");
+}
 
+const tabs = choices(pages, ([title]) => h("button", title), openPage);
 const toTrees = () => document.getElementById("trees").scrollIntoView();
 const jump = h("button.jump", { onclick: toTrees }, "Trees ↓");
 const { total, searchable } = data.problems;

@@ -59,7 +59,7 @@ function roundsCard(rounds, current) {
     h(
       "tr",
       { "aria-current": round === current && rounds.length > 1 },
-      h("th", { scope: "row" }, `Round ${round.round}`),
+      rowName(`Round ${round.round}`),
       h("td.chart", difficultyBar(round)),
       [round.done, round.easy, round.medium, round.hard].map((count) => cell(number(count))),
       cell(percent(round.solved, round.done)),
@@ -80,9 +80,8 @@ function roundsCard(rounds, current) {
 
 function sourcesCard(round) {
   const rows = round.sources.map((source) =>
-    h(
-      "tr",
-      h("th", { scope: "row" }, source.source),
+    tableRow(
+      source.source,
       h("td.chart", difficultyBar(source)),
       cell(`${number(source.done)} of ${number(source.problems)}`),
       cell(percent(source.solved, source.done)),
@@ -171,7 +170,7 @@ function costCard(round) {
     ["spent on unsolved problems", percent(round.unsolved_tokens, tokens)],
   ];
   const rows = facts.map(([name, value], index) =>
-    h(index > 2 ? "tr.detail" : "tr", h("th", { scope: "row" }, name), cell(value)),
+    h(index > 2 ? "tr.detail" : "tr", rowName(name), cell(value)),
   );
   return card("cost", "Cost", "Generated tokens are what takes the GPU's time.", table([], rows));
 }
@@ -181,9 +180,8 @@ function changeCard(round) {
   const whole = moved(round, () => true);
   if (!whole) return card("change", title, "No problem was searched in both rounds.");
   const rows = LEVELS.map((was, from) =>
-    h(
-      "tr",
-      h("th", { scope: "row" }, `was ${was}`),
+    tableRow(
+      `was ${was}`,
       LEVELS.map((now, to) => {
         const count = moved(round, (move) => move.was === was && move.now === now);
         const colour = !count || to === from ? "idle" : to < from ? "good" : "bad";
@@ -198,9 +196,7 @@ function changeCard(round) {
 }
 
 function failuresCard(round) {
-  const rows = round.failures.map((each) =>
-    h("tr", h("th", each.error), cell(number(each.problems))),
-  );
+  const rows = round.failures.map((each) => tableRow(each.error, cell(number(each.problems))));
   const subtitle = `A tool broke on ${counted(round.failed, "problem")}. Run \`stepmine generate\` again to retry.`;
   return card("failures", "Failures", subtitle, table([], rows));
 }

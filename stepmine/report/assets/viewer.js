@@ -6,6 +6,16 @@ function press(buttons, pressed) {
   for (const button of buttons) button.setAttribute("aria-pressed", button === pressed);
 }
 
+/** A button for each item. A click presses it, releases the others, and picks its item. */
+function choices(items, makeButton, onPick) {
+  const buttons = items.map(makeButton);
+  buttons.forEach((button, index) => {
+    button.addEventListener("click", () => press(buttons, button));
+    button.addEventListener("click", () => onPick(items[index]));
+  });
+  return buttons;
+}
+
 function problemHeading(tree) {
   const facts = [
     tree.source,
@@ -30,34 +40,33 @@ function treeView(round, tree) {
   const [canvas, detail] = [h("div.canvas"), h("div.detail-panel", { "aria-live": "polite" })];
   let drawing, marked;
 
-  const show = (ends, button, contents) => {
+  const show = (ends, contents) => {
     drawing.mark((marked = ends));
-    press(pairButtons, button);
     fill(detail, contents);
   };
-  const pickNode = (node) => show([node], null, nodeDetail(round, node));
+  const pickNode = (node) => {
+    press(pairButtons, null);
+    show([node], nodeDetail(round, node));
+  };
+  const pickPair = (pair) => {
+    const sides = [nodes.get(pair.chosen_id), nodes.get(pair.rejected_id)];
+    show(sides, pairDetail(round, pair, ...sides));
+    const { x, y } = drawing.places.get(sides[0]);
+    canvas.scrollTo(x - canvas.clientWidth / 2, y - 2 * ROW);
+  };
   const draw = (showAll) => {
     drawing = graph(nodes.get(0), showAll, pickNode);
     drawing.mark(marked ?? []);
     fill(canvas, drawing.element);
   };
 
-  const pairButtons = tree.pairs.map((pair) => {
-    const sides = [nodes.get(pair.chosen_id), nodes.get(pair.rejected_id)];
-    const button = h(
+  const pairButton = (pair) =>
+    h(
       pair.drop_reason ? "button.pair.dropped" : "button.pair",
-      {
-        title: ruling(round, "ppm", pair.drop_reason),
-        onclick: () => {
-          show(sides, button, pairDetail(round, pair, ...sides));
-          const { x, y } = drawing.places.get(sides[0]);
-          canvas.scrollTo(x - canvas.clientWidth / 2, y - 2 * ROW);
-        },
-      },
+      { title: ruling(round, "ppm", pair.drop_reason) },
       `${pair.kind} #${pair.chosen_id} › #${pair.rejected_id}`,
     );
-    return button;
-  });
+  const pairButtons = choices(tree.pairs, pairButton, pickPair);
 
   draw(false);
   let best = nodes.get(0);
@@ -88,15 +97,9 @@ function viewer(round) {
   if (!round.trees.length)
     return card("trees", "Trees", `None of this round's is included. ${hint}`);
   const view = h("div.tree");
-  const buttons = round.trees.map((tree) => {
-    const open = () => {
-      press(buttons, button);
-      fill(view, treeView(round, tree));
-    };
-    const level = badge(DIFFICULTY_COLOURS[tree.difficulty], tree.difficulty);
-    const button = h("button", { onclick: open }, level, h("span.text", tree.question));
-    return button;
-  });
+  const button = ({ difficulty, question }) =>
+    h("button", badge(DIFFICULTY_COLOURS[difficulty], difficulty), h("span.text", question));
+  const buttons = choices(round.trees, button, (tree) => fill(view, treeView(round, tree)));
   buttons[0].click();
   const subtitle = `${counted(round.trees.length, "tree")} of this round. Pick a step or a pair; thicker lines had more visits. ${hint}`;
   return card(
