@@ -34,17 +34,14 @@ class CandidateBuffer:
                 f"Cannot write {path}: {error}. Set TMPDIR to a folder with more room."
             ) from error
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, *columns: str) -> Iterator[pa.RecordBatch]:
+        """Some columns, or all, in the order added."""
+        options = pa.ipc.IpcReadOptions(included_fields=[*map(_SCHEMA.get_field_index, columns)])
         with pa.OSFile(self._path) as file:
-            yield from pa.ipc.open_stream(file)
+            yield from pa.ipc.open_stream(file, options=options)
 
     def rows(self, *columns: str) -> Iterator[tuple[Any, ...]]:
-        """Tuples of some columns, in the order added."""
-        fields = [_SCHEMA.get_field_index(name) for name in columns]
-        with pa.OSFile(self._path) as file:
-            options = pa.ipc.IpcReadOptions(included_fields=fields)
-            for batch in pa.ipc.open_stream(file, options=options):
-                yield from tuples(batch, *columns)
+        return (row for batch in self.batches(*columns) for row in tuples(batch, *columns))
 
 
 def tuples(rows: pa.Table | pa.RecordBatch, *columns: str) -> Iterator[tuple[Any, ...]]:

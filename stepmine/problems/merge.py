@@ -28,7 +28,7 @@ from stepmine.store.problem_store import Transaction, import_lock
 from stepmine.store.workspace import Workspace
 
 _log = logging.getLogger(__name__)
-_FILE_BYTES = 48 << 20
+_FILE_BYTES = 24 << 20
 """So many bytes of candidates go to one file of each table, which is then cheap to replace."""
 _DECIDING = ("problem_id", "answers", "source", "row", "reason")
 
