@@ -36,7 +36,7 @@ def test_overrides_are_yaml_and_reach_missing_sections():
         ("search.temperature=1", r"Did you mean policy.temperature\?"),
         ("search.rollouts=0", "search.rollouts: .*greater than or equal to 1"),
         ("search.rollouts=true", "search.rollouts: .*integer"),
-        ("search.strategy=best", "'adaptive', 'paper' or 'mutual'"),
+        ("search.strategy=best", "no search.strategy best. Use adaptive, paper, mutual, or a"),
         ("search=3", "search: expected keys"),
         ("policy.backend=server", "needs a url"),
         ("run.task=1", "under tasks"),
