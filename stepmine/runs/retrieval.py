@@ -46,12 +46,12 @@ def prober_folder(workspace: Workspace, name: str) -> str:
 
 
 def probed_layers(
-    spec: PolicySpec, layers: tuple[int, ...], format: Plugin[Format]
+    spec: PolicySpec, layers: tuple[int, ...], format: Plugin[Format], or_else: str = ""
 ) -> ProbedLayers:
     if spec.backend != "torch":
         raise UsageError(
             f"A prober reads the policy's hidden states, which the {spec.backend} back end does "
-            "not give. Set policy.backend to torch, or do without a prober: retrieval.mode always."
+            f"not give. Set policy.backend to torch{or_else}."
         )
     return ProbedLayers.of(spec, layers, "code" if format.create().runs_code else "prose")
 
@@ -60,7 +60,8 @@ def fitting_prober(
     workspace: Workspace, job: Job, format: Plugin[Format]
 ) -> tuple[str, ProbedLayers, float]:
     """The folder, layers and threshold of the job's prober, if it was made for this policy."""
-    given = probed_layers(locate(workspace, job.policy, job.round), (), format)
+    without = ", or do without a prober: retrieval.mode always"
+    given = probed_layers(locate(workspace, job.policy, job.round), (), format, without)
     name = str(job.retrieval.prober)
     trained, threshold = read_prober(folder := prober_folder(workspace, name))
     remedy = "Make another with `stepmine draft` and `stepmine train prober`."

@@ -52,7 +52,9 @@ def rounds(tmp_path_factory):
         job |= {"round": 2, "retrieval": {"mode": "always", "rounds": [1], "passages": 8}}
         made = stepmine.generate(job, workspace=folder / "w")
         assert (made.done, made.solved) == (8, 8)
-        yield folder / "w", job, server.talker.requests[:]
+        trial, *searched = server.talker.requests  # The check before the run takes one step.
+        assert "Passage:" not in trial
+        yield folder / "w", job, searched
 
 
 def test_a_damaged_trajectory_file_gives_no_passages(rounds, tmp_path):
