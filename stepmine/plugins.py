@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -29,7 +29,10 @@ class Plugin(Generic[T]):
     """For a user's class: its name, and the hash of its file."""
 
     def create(self) -> T:
-        instance: T = getattr(_load(self.module, self.source), self.name)()
+        module = _load(self.module, self.source)
+        if not hasattr(module, self.name):
+            raise LookupError(f"{self.module} defines no {self.name}")
+        instance: T = getattr(module, self.name)()
         return instance
 
 
@@ -40,6 +43,8 @@ class Seam(Generic[T]):
     protocol: type
     built_in: Mapping[str, str]
     """For each name, its `module:Class`."""
+    fault: Callable[[T], str | None] = lambda _: None
+    """What is wrong with the members of a user's class, if anything."""
 
     def check_name(self, name: str, *also: str) -> None:
         if ":" not in name and name not in (known := [*self.built_in, *also]):
@@ -60,6 +65,11 @@ class Seam(Generic[T]):
             version = f"{attribute} (sha256 {hashlib.sha256(text).hexdigest()})"
             plugin = Plugin[T](module, attribute, source, version)
             instance = plugin.create()
+        except FileNotFoundError as error:
+            raise UsageError(
+                f"Cannot load {self.key} {name}: No such file as {error.filename}. "
+                "If a stored run names it, put the file back there, or a link to it."
+            ) from None
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == module]
             where = f", line {frames[-1].lineno}" if frames else ""
@@ -72,6 +82,8 @@ class Seam(Generic[T]):
                 f"{self.key} {name} lacks {', '.join(missing)}. "
                 f"Derive it from stepmine.{self.protocol.__name__}, and define what is missing."
             )
+        if fault := self.fault(instance):
+            raise UsageError(f"{self.key} {name} cannot be used: {fault}.")
         return plugin
 
 

@@ -44,9 +44,9 @@ def card(manifest: Mapping[str, Any], summary: str, usage: str, schema: pa.Schem
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
         f"# {_text(recipe['name'])} ({manifest['format']})",
         _text(summary),
-        f"Made by stepmine {manifest['stepmine_version']}. A model wrote the solutions, their code "
-        "was run, and a program graded their answers; no person checked them. The problems keep "
-        "the licences of their sources. `manifest.json` holds the SQL, checksums and lineage.",
+        f"Made by stepmine {manifest['stepmine_version']}. A model wrote the solutions, any code "
+        "in them was run, and a program graded their answers; no person checked them. The problems "
+        "keep the licences of their sources. `manifest.json` holds the SQL, checksums and lineage.",
         _CONSENSUS if _rests_on_consensus(recipe, lineage) else "",
         "## Use",
         '```python\nsplits = datasets.load_dataset("path/to/this/folder")\n```',

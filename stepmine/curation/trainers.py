@@ -80,8 +80,8 @@ _TRL = {
     Shape.STEP_LABELS: ExampleLayout(
         {"prompt": _TEXT, "completions": pa.list_(_TEXT), "labels": pa.list_(pa.bool_())},
         lambda row: [*steps(row), row["labels"]],
-        "This is the stepwise type that TRL's `PRMTrainer` took up to TRL 1.13. Each step ends in "
-        "its own marker, and needs no separator.",
+        "This is the stepwise type that TRL's `PRMTrainer` took up to TRL 1.13. The steps join "
+        "as they are, and need no separator.",
     ),
     Shape.OUTCOME_LABELS: ExampleLayout(
         _texts("prompt", "completion") | {"label": pa.bool_()},
@@ -182,8 +182,9 @@ _RSTAR = {
         _texts("query", "response"),
         lambda row: [question(row), row["text"]],
         "Run rStar-Math's `train/train_SFT.py` with `--data_path train.json`, and a "
-        "`--data_length` of at least the number of rows. It puts `query` in the tuned prompt, and "
-        "cuts examples at `--model_max_length`, 2048 by default.",
+        "`--data_length` of at least the number of rows. It puts `query` in the tuned prompt of "
+        "the `rstar` format, whatever format the solutions are in, and cuts examples at "
+        "`--model_max_length`, 2048 by default.",
     ),
     Shape.PAIRS: ExampleLayout(
         _texts("prompt", "pos", "neg") | {"pos_count": pa.int64(), "neg_count": pa.int64()},

@@ -1,4 +1,4 @@
-"""The solutions of a finished tree, each with what a choice among them may go by."""
+"""The solutions of a finished tree, with their answers and scores, as selectors see them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

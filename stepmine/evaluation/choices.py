@@ -81,7 +81,7 @@ class Choices:
         }
 
     def _curves(self, seed: int) -> Iterator[Row]:
-        """Independent samples stand for every smaller run. A search stands for itself alone."""
+        """Sampling gives the accuracy at each smaller budget too; a search only at its own."""
         correct = [ballot.end.verdict is Verdict.CORRECT for ballot in self.ballots]
         chosen = [hit and b.group is not None for hit, b in zip(correct, self.ballots, strict=True)]
         method, whole = METHODS[self.selection.method], self.selection.n

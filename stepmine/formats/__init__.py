@@ -1,6 +1,6 @@
 """Solution formats: the text that a model sees and writes. Nothing else knows a marker."""
 
-from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.formats.protocol import Format, MalformedStep, fault
 from stepmine.plugins import Seam
 
 __all__ = ["FORMATS", "LINES", "RSTAR", "Format", "MalformedStep"]
@@ -13,4 +13,5 @@ FORMATS = Seam[Format](
     "policy.format",
     Format,
     {RSTAR: "stepmine.formats.rstar:Rstar", LINES: "stepmine.formats.lines:Lines"},
+    fault,
 )

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Protocol
 
+from stepmine.formats.templates import QUESTION
 from stepmine.schemas.records import Action, Completion, Step
 
 
@@ -50,3 +51,12 @@ class Format(Protocol):
     @abstractmethod
     def read(self, action: Action, text: str) -> Step:
         """The reasoning, code and output in a text that `render` gave."""
+
+
+def fault(format: Format) -> str | None:
+    """What is wrong with a user's format, of the kind that would otherwise pass unnoticed."""
+    if any(text.count(QUESTION) != 1 for text in (format.tuned_prompt, format.bootstrap_prompt)):
+        return f"each of its prompts must hold {QUESTION} exactly once"
+    if any(isinstance(each, str) for each in (format.stop, format.fallback_stop, format.markers)):
+        return "stop, fallback_stop and markers must be tuples of strings, not one string"
+    return None

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
 from stepmine.curation.trainers import TRAINERS, check_format, companions
 from stepmine.curation.views import Connection
+from stepmine.formats import FORMATS
 from stepmine.formats.rstar import Rstar
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
@@ -92,6 +93,8 @@ def export(
             written = write_splits(connection, query, format, shape, validation, folder)
             counts = _settle(counts, written)
             _refuse_empty(bound, counts, written)
+            lineage = _lineage(store, written, round)
+            _refuse_changed_formats(lineage["runs"], written)
             for name, text in companions(format, shape, written.files).items():
                 (folder / name).write_text(text, "utf-8")
             formats = [each for _, each in sorted(written.formats.items())] or [Rstar()]
@@ -114,7 +117,7 @@ def export(
                     for split, file in written.files.items()
                 },
                 "funnel": asdict(counts),
-                "lineage": _lineage(store, written, round),
+                "lineage": lineage,
             }
             described = card(manifest, bound.summary, usage, written.json_schema)
             (folder / CARD).write_text(described, "utf-8")
@@ -178,6 +181,16 @@ def _refuse_empty(recipe: Recipe, counts: Funnel, written: Written) -> None:
             '"SELECT run, status, difficulty, count(*) FROM outcomes GROUP BY ALL"`.'
         )
     raise EmptyExport(f"The recipe {recipe.name} leaves nothing to export. {cause}", counts)
+
+
+def _refuse_changed_formats(runs: Sequence[Mapping[str, Any]], written: Written) -> None:
+    """An edited format might give the examples another prompt than they were written after."""
+    for run in runs:
+        name, version = run["job"]["policy"]["format"], run.get("code", {}).get(FORMATS.key)
+        if name in written.formats and FORMATS.find(name).version != version:
+            raise UsageError(
+                f"{name} has changed since it made {run['run']}. Restore {version} to export it."
+            )
 
 
 def _lineage(store: Workspace, written: Written, round: int | None) -> dict[str, Any]:

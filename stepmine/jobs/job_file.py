@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -56,7 +57,10 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
     FORMATS.check_name(spec.policy.format)
     TASKS.check_name(spec.task.name)
     STRATEGIES.check_name(spec.search.strategy, MUTUAL)
-    return spec
+    # A manifest names these files to later commands, which may run in any folder.
+    named = {seam.key: attrgetter(seam.key)(spec) for seam in _SEAMS}
+    files = {key: os.path.abspath(own) for key, own in named.items() if ".py:" in own}
+    return validated(Job, spec.model_dump(exclude_unset=True), files, name)
 
 
 def validated(kind: type[S], settings: Mapping[str, Any], overrides: Overrides, name: str) -> S:

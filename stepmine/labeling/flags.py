@@ -41,13 +41,13 @@ def prints_a_literal(code: str) -> bool:
     """
     module = parse(code)
     try:
-        return module is not None and _Typed().ends_in_a_literal(module)
+        return module is not None and _Literals().ends_in_a_literal(module)
     except RecursionError:
         return False
 
 
-class _Typed:
-    """Follows, statement by statement, which names hold something that was typed."""
+class _Literals:
+    """Follows, statement by statement, which variables hold hard-coded constants."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from stepmine.pipelines.graph import is_local, pipeline_options, run_pipeline
 from stepmine.pipelines.heartbeat import HeartbeatSender
-from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.processes import run_processes
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.pipelines.worker import close_worker
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
 from stepmine.schemas.job import RunSpec

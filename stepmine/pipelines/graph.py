@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, StandardOptions
 from apache_beam.runners.runner import PipelineState
 
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.pipelines.worker import worker_for
 from stepmine.schemas.errors import StepmineError, UsageError
 

@@ -15,7 +15,7 @@ from stepmine.pipelines.usability import SOUND_SHARE, Effort, explain
 from stepmine.schemas.records import Problem, Rows
 
 SMALLEST_WAVE = 24
-"""It takes this many held problems to condemn an endpoint that has done well before."""
+"""It takes this many held problems to take out an endpoint that has done well before."""
 _FEWEST = 8
 """And this many for one that never has."""
 
@@ -73,7 +73,7 @@ class Probation:
                 self._rule(each, Ruling.SOUND)
 
     def broken_endpoint(self) -> str | None:
-        """The endpoint that the held problems condemn. Ask only when no search is running."""
+        """An endpoint for which too many problems are held. Ask only when no search is running."""
         endpoint, count = self._most_doubted()
         return (
             endpoint if count >= (SMALLEST_WAVE if endpoint in self._proven else _FEWEST) else None
@@ -90,7 +90,7 @@ class Probation:
             self._rule(case, Ruling.REPEAT)
 
     def release(self, *, everything: bool) -> None:
-        """Let held problems go, to make room. The most doubted endpoint's go last."""
+        """Rule on held problems to make room for new ones, last on the most suspect endpoint's."""
         suspect, _ = self._most_doubted()
         others = [] if everything else [case for case in self.held if suspect not in case.doubts]
         for case in others or list(self.held):

@@ -11,7 +11,7 @@ from functools import partial
 
 from stepmine import subprocesses
 from stepmine.pipelines.graph import pipeline_options, run_pipeline
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.pipelines.worker import close_worker
 from stepmine.sandbox import available_cores
 

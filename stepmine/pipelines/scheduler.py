@@ -11,10 +11,10 @@ from stepmine.labeling.rows import failed_rows
 from stepmine.pipelines.breaker import Breaker
 from stepmine.pipelines.commit_buffer import CommitBuffer
 from stepmine.pipelines.metrics import metered
-from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.probation import SMALLEST_WAVE, Case, Probation, Ruling
 from stepmine.pipelines.tools import Tools
 from stepmine.pipelines.usability import efforts, explain
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.schemas.errors import PolicyUnavailable, StepmineError
 from stepmine.schemas.records import Problem, Rows
 

@@ -59,7 +59,7 @@ class Effort:
 
     @property
     def is_real_try(self) -> bool:
-        """Whether it got that far, or fell short mostly by mistakes of its own."""
+        """Whether it is sound, or failed mostly by errors that a capable model makes too."""
         return self.is_sound or _are_mistakes(self.failures)
 
 
@@ -105,7 +105,7 @@ def _is_whole_solution(end: Row) -> bool:
 
 
 def _are_mistakes(failures: Sequence[Failure]) -> bool:
-    """Bad syntax may be a slip or no code at all, and so counts for neither side."""
+    """Whether most are errors in real code. Syntax errors are left out: they may be prose."""
     causes = [each.cause for each in failures if each.cause != Status.SYNTAX_ERROR]
     return bool(causes) and 2 * sum(cause in _NO_TRY for cause in causes) <= len(causes)
 

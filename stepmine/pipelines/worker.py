@@ -17,9 +17,9 @@ from typing import Any
 
 from stepmine.pipelines.commit_buffer import CommitBuffer
 from stepmine.pipelines.heartbeat import HeartbeatSender
-from stepmine.pipelines.order import WorkOrder
 from stepmine.pipelines.scheduler import Scheduler
 from stepmine.pipelines.tools import open_tools
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.schemas.errors import StepmineError, StorageError
 
 

@@ -1,4 +1,4 @@
-"""Bringing every whole tree on the disk back into the views."""
+"""Committing again the intact trees whose commit is lost or damaged."""
 
 import logging
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 from stepmine.concurrency import wait_for
 from stepmine.curation.backlog import Backlog
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.runs import manifest
 from stepmine.runs.adopt import adopt
 from stepmine.runs.models import sharing_a_gpu

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from stepmine.curation.backlog import Scope
-from stepmine.pipelines.order import RunKind
+from stepmine.pipelines.run_kind import RunKind
 from stepmine.pipelines.tools import Toolset
 from stepmine.plugins import Plugin
 from stepmine.schemas.job import Job

@@ -116,7 +116,7 @@ class Evidence:
         return likeness
 
     def likeness(self, chosen: Node, rejected: Node) -> Contrast:
-        """Why `rejected` may be as good as its sibling, or SUBSTANCE."""
+        """How two sibling steps differ: in SUBSTANCE, or in a way that leaves both as good."""
         if not chosen.action.is_code:
             return _prose_likeness(chosen, rejected)
         if Action.ANSWER in (chosen.action, rejected.action):

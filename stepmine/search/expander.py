@@ -6,7 +6,7 @@ from functools import partial
 
 from stepmine.concurrency import together
 from stepmine.formats import Format, MalformedStep
-from stepmine.schemas.errors import PromptTooLong
+from stepmine.schemas.errors import PromptTooLong, UsageError
 from stepmine.schemas.job import SearchSpec
 from stepmine.schemas.protocols import RewardModel, Sandbox
 from stepmine.schemas.records import Action, Completion, Finish, SampleRequest, Status, Step
@@ -106,6 +106,12 @@ class Expander:
         except MalformedStep as fault:
             node = _dropped(completion, fault)
         else:
+            if step.action.is_code and not self.format.runs_code:
+                raise UsageError(
+                    f"{type(self.format).__name__} runs no code, so its steps must have the action "
+                    f"LINE, not {step.action.name}."
+                )
+            step = replace(step, is_last=True) if step.action is Action.ANSWER else step
             node = Node(step.action, self.format.render(step, parent.action), step=step)
             node.terminal, node.answer = step.is_last, step.answer
         node.generated_tokens, node.endpoint = completion.generated_tokens, completion.endpoint

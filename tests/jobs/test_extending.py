@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ from tests.support.simulated import import_simulated, simulated_job
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRATEGY, TASK = "independent_rollouts.py:IndependentRollouts", "estimation.py:Estimation"
+NUMBERED = "numbered_steps.py:NumberedSteps"
 
 FORMAT = """
 from stepmine import Action, Format, MalformedStep, Step
@@ -78,7 +80,7 @@ def test_the_examples_run_on_two_worker_processes(job_file, tmp_path):
     assert all_rows(workspace) == before
 
 
-@pytest.mark.parametrize("name", [STRATEGY, TASK])
+@pytest.mark.parametrize("name", [STRATEGY, TASK, NUMBERED])
 def test_the_manual_shows_each_example_as_it_is(name):
     code = (EXAMPLES / name.partition(":")[0]).read_text().split('"""\n\n', 1)[1]
     assert code in (EXAMPLES.parent / "docs/extending.md").read_text()
@@ -147,14 +149,43 @@ def test_a_format_from_a_module_is_searched_exported_and_shown(tmp_path, monkeyp
     assert all_rows(workspace) == before
 
 
+def write_numbered(body):
+    written = body["prompt"].partition("seven?\n")[2]
+    total = written.split()[-1] if written else [42, 13][body["seed"] % 2]
+    text = f"Answer: {total}" if written else f"1. It makes {total}"
+    return web.json_response({"choices": [{"text": text, "finish_reason": "stop"}]})
+
+
+def test_a_format_in_words_makes_pairs_and_is_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "job"))
+    (file := tmp_path / "rows.csv").write_text("question,answer\nSix times seven?,42\n")
+    workspace, own = tmp_path / "w", tmp_path / "job/numbered_steps.py"
+    with on_a_thread(CompletionsServer(intercept=write_numbered)) as server:
+        job = {"policy": server.model | {"format": NUMBERED}}
+        stepmine.generate(job, workspace=workspace, problems=file)
+        own.write_text((source := own.read_text()).replace("Action.LINE", "Action.STEP"))
+        with pytest.raises(stepmine.UsageError, match="the action LINE, not STEP"):
+            stepmine.generate(job, workspace=tmp_path / "other", problems=file)
+    steps = rows(workspace, "SELECT chosen, rejected FROM ppm WHERE kind = 'step'")
+    assert steps == [("1. It makes 42\n", "1. It makes 13\n")]
+    monkeypatch.chdir(tmp_path)
+    export = partial(stepmine.export, "sft", format="trl", workspace=workspace, validation=0)
+    with pytest.raises(stepmine.UsageError, match="has changed since it made round-1"):
+        export(out="sft")
+    own.write_text(source)
+    assert export(out="sft").rows == {"train": 1}
+
+
 @pytest.mark.parametrize(
     ("key", "source", "message"),
     [
         ("search.strategy", None, "No such file"),
-        ("search.strategy", "class Other: pass", "has no attribute 'Own'"),
+        ("search.strategy", "class Other: pass", r"own\.py defines no Own"),
         ("task.name", "x = 1\nx / 0", "line 2: ZeroDivisionError"),
         ("task.name", "import stepmine\nclass Own(stepmine.Task): pass", "abstract.*answer"),
         ("policy.format", "class Own: pass", r"lacks .*parse.*stepmine\.Format"),
+        ("policy.format", f"{FORMAT}class Own(Arrows): stop = 'Step'", "tuples of strings"),
+        ("policy.format", f"{FORMAT}class Own(Arrows): tuned_prompt = 'Q'", "exactly once"),
     ],
 )
 def test_a_faulty_class_is_refused_before_any_request(key, source, message, tmp_path):

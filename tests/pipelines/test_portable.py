@@ -13,7 +13,7 @@ from apache_beam.runners.portability.stager import Stager
 
 from stepmine import UsageError, load_job
 from stepmine.pipelines.graph import SearchShard, build_pipeline, pipeline_options
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.runs.kinds.generate import Generate
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ import pytest
 
 import stepmine
 from stepmine.curation.backlog import Backlog
-from stepmine.pipelines.order import WorkOrder
+from stepmine.pipelines.work_order import WorkOrder
 from stepmine.pipelines.worker import Worker
 from stepmine.runs.kinds.generate import Generate
 from stepmine.store.launches import DRIVER, Heartbeat, Launch

@@ -1,6 +1,8 @@
 """`generate`: search each training problem with its gold behind the verifier, and label the trees.
 
 The driver calls `plan`, and `runs.launch` hands the problems to workers, which call `process`.
+The MCTS loop itself is the job's strategy, in `search/strategies/`: `adaptive` by default.
+Problems with no gold are left to `consensus`.
 """
 
 from collections.abc import Sequence
@@ -39,19 +41,20 @@ class Generate:
 
     @classmethod
     def plan(cls, workspace: Workspace, job: Job, run: str | None = None) -> RunPlan:
-        """Find the job's classes, prompts, models and index. By default the run is the round's."""
+        """Find the job's classes, prompts, models and index. `run` defaults to `round-N`."""
         run = run or round_run(job.round)
         strategy, format = STRATEGIES.find(job.search.strategy), FORMATS.find(job.policy.format)
         reward = reward_setup(workspace, job, guides_steps=True)
+        # A reward model that is known to be no better than chance would only mislead the search.
         if reward and not guiding_reward(job, reward.calibration.beats_chance is not False):
             reward = None
         toolset = Toolset(
-            format,
-            TASKS.find(job.task.name),
-            {"policy": generator_setup(workspace, job, job.policy, format)},
-            job.sandbox if format.create().runs_code else None,
-            reward,
-            retrieval_setup(workspace, job, run, format, for_training=True),
+            format=format,
+            task=TASKS.find(job.task.name),
+            generators={"policy": generator_setup(workspace, job, job.policy, format)},
+            sandbox=job.sandbox if format.create().runs_code else None,
+            reward=reward,
+            retrieval=retrieval_setup(workspace, job, run, format, for_training=True),
         )
         keys = ("search", "sandbox", *retrieval_keys(job.retrieval))
         settings = used_settings(job, keys, reward=job.reward if reward else None)

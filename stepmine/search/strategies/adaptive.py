@@ -1,4 +1,4 @@
-"""The search that spends tokens only where they can still buy an example."""
+"""MCTS that samples only where it may yield a new fine-tuning example or preference pair."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -117,7 +117,7 @@ class _Phases:
         return False
 
     def _open_leaves(self) -> list[Node]:
-        """The correct answers, but for those with an outvoted step that no sample can clear."""
+        """The correct answers, except those with a step that stays outvoted whatever is sampled."""
         return [
             leaf
             for leaf in self._evidence.correct_leaves

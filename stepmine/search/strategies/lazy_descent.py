@@ -100,9 +100,9 @@ class LazyDescent:
         return node in self._spent or (node.terminal and node.rollouts_ended > 0)
 
     def wants_candidate(self, node: Node) -> bool:
-        return self.can_draw(node) and not self._is_formality(node)
+        return self.can_draw(node) and not self._only_states_result(node)
 
-    def _is_formality(self, node: Node) -> bool:
+    def _only_states_result(self, node: Node) -> bool:
         """Whether the policy has shown that all it does here is box a result, or print one.
 
         Sampling again would only reword that. Printing too early is a common error, so a print

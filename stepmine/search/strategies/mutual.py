@@ -88,7 +88,7 @@ class _Actions:
         return min(left, key=tried.__getitem__, default=None)
 
     async def _act(self, parent: Node, action: Action) -> list[Node]:
-        """The candidate. If it is an answer, it has won a vote, and the other samples follow."""
+        """Sample one action. An answer is chosen by majority, and precedes the other samples."""
         is_last = parent.depth == self._spec.max_depth - 1
         lead, spent = _LEADS.get(action, ""), 0
         if action is Action.LINE and is_last:
