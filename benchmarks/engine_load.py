@@ -61,7 +61,9 @@ async def lock_step(job: Job, workspace: Path) -> None:
     async with open_policy(job.policy) as policy, open_sandbox(job.sandbox) as sandbox, task.open():
 
         async def solve(batcher: LockStep, row: dict) -> None:
-            generators = {"policy": Generator(batcher, job.policy, {SOLVE: Rstar.tuned_prompt})}
+            generators = {
+                "policy": Generator(batcher, job.policy, {SOLVE: Rstar.tuned_prompt}, Rstar())
+            }
             problem = Problem(row["problem_id"], row["question"], tuple(row["answers"]))
             await kind.search(problem, Tools(Rstar(), task, generators, sandbox))
             batcher.leave()

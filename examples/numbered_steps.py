@@ -13,7 +13,7 @@ class NumberedSteps(Format):
         if completion.finish is Finish.LENGTH or not line:
             raise MalformedStep("It is empty or cut off.")
         answer = line.removeprefix("Answer:").strip() if line.startswith("Answer:") else None
-        return Step(Action.LINE, line, is_last=answer is not None, answer=answer)
+        return Step(Action.TEXT, line, is_last=answer is not None, answer=answer)
 
     def render(self, step: Step, after: Action) -> str:
         return step.reasoning + "\n"

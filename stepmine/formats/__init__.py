@@ -12,6 +12,12 @@ LINES = "lines"
 FORMATS = Seam[Format](
     "policy.format",
     Format,
-    {RSTAR: "stepmine.formats.rstar:Rstar", LINES: "stepmine.formats.lines:Lines"},
+    {
+        RSTAR: "stepmine.formats.rstar:Rstar",
+        "fenced": "stepmine.formats.fenced:Fenced",
+        "tool_calls": "stepmine.formats.tool_calls:ToolCalls",
+        "prose": "stepmine.formats.prose:Prose",
+        LINES: "stepmine.formats.lines:Lines",
+    },
     fault,
 )

@@ -1,10 +1,11 @@
 """What a solution format decides."""
 
 from abc import abstractmethod
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from stepmine.formats.templates import QUESTION
-from stepmine.schemas.records import Action, Completion, Step
+from stepmine.schemas.records import Action, Completion, Message, Step
 
 
 class MalformedStep(Exception):
@@ -28,20 +29,52 @@ class Format(Protocol):
     opening: str = ""
     """How the text of every solution starts. It is written for the model, as part of the prompt."""
     markers: tuple[str, ...] = ()
-    """Strings that code may not print, and that training makes single tokens."""
+    """Strings that training makes single tokens."""
     runs_code: bool = True
     """Whether a run needs a sandbox."""
+    defaults: Mapping[str, Any] = {}
+    """Defaults of the job that differ in this format, by their dotted keys."""
+    tools: tuple[Mapping[str, Any], ...] = ()
+    """The JSON schemas of the tools that the model is offered."""
+    next_problem: tuple[str, ...] = ()
+    """Further stops for a plain prompt, after which a base model would make up another problem."""
+    needs_continuation: bool = True
+    """Whether a chat endpoint must be able to go on with a message that it has begun."""
+    conversational: bool = False
+    """Whether models write it untuned. They are then trained on the prompt that they searched."""
+
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """Strings that code may not print, because they would pass for the format's own."""
+        return self.markers
 
     @property
     def bootstrap_prompt(self) -> str:
         """The prompt that teaches the format to any other model, unless the job has its own."""
         return self.tuned_prompt
 
+    @property
+    def chat_prompt(self) -> str:
+        """The same as a user's message."""
+        return self.bootstrap_prompt
+
+    def split(self, completion: Completion, most: int) -> Sequence[Completion]:
+        """A completion's steps, each as `parse` takes it. The last of `most` holds all the rest."""
+        return [completion]
+
+    def messages(self, text: str) -> list[Message]:
+        """Some rendered steps, as the messages that follow the user's."""
+        return [{"role": "assistant", "content": text}] if text else []
+
+    def output_spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the sandbox wrote in some rendered steps. Training takes no loss there."""
+        return []
+
     @abstractmethod
     def parse(self, completion: Completion, after: Action) -> Step:
         """Read what the model wrote after a step of the given kind. Raises MalformedStep.
 
-        The code of a STEP or a RUN is run. A RUN is then given its block's output.
+        The code of a STEP, RUN or CELL is run. A RUN or a CELL is then given its output.
         """
 
     @abstractmethod
@@ -55,7 +88,8 @@ class Format(Protocol):
 
 def fault(format: Format) -> str | None:
     """What is wrong with a user's format, of the kind that would otherwise pass unnoticed."""
-    if any(text.count(QUESTION) != 1 for text in (format.tuned_prompt, format.bootstrap_prompt)):
+    prompts = format.tuned_prompt, format.bootstrap_prompt, format.chat_prompt
+    if any(text.count(QUESTION) != 1 for text in prompts):
         return f"each of its prompts must hold {QUESTION} exactly once"
     if any(isinstance(each, str) for each in (format.stop, format.fallback_stop, format.markers)):
         return "stop, fallback_stop and markers must be tuples of strings, not one string"

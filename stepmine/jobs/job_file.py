@@ -48,13 +48,12 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
     Relative paths in a file are relative to that file.
     """
     if isinstance(job, Job):
-        name, settings = "The job", job.model_dump()
+        name, settings = "The job", job.model_dump(exclude_unset=True)
     elif isinstance(job, Mapping):
         name, settings = "The job", dict(job)
     else:
         name, settings = os.fspath(job), _read(_find(os.fspath(job)))
-    spec = validated(Job, settings, overrides, name)
-    FORMATS.check_name(spec.policy.format)
+    spec = validated(Job, _with_format_defaults(_overridden(settings, overrides)), (), name)
     TASKS.check_name(spec.task.name)
     STRATEGIES.check_name(spec.search.strategy, MUTUAL)
     # A manifest names these files to later commands, which may run in any folder.
@@ -65,14 +64,30 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
 
 def validated(kind: type[S], settings: Mapping[str, Any], overrides: Overrides, name: str) -> S:
     """A spec of any kind, from its settings and overrides. `name` is what errors call it."""
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
-    for key, value in pairs:
-        settings = _with(settings, key.split("."), value)
     try:
-        return kind.model_validate(settings)
+        return kind.model_validate(_overridden(settings, overrides))
     except ValidationError as error:
         faults = "".join(f"\n  {_explain(kind, fault)}" for fault in error.errors())
         raise UsageError(f"{name} is not valid:{faults}") from None
+
+
+def _overridden(settings: Mapping[str, Any], overrides: Overrides) -> Mapping[str, Any]:
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
+    for key, value in pairs:
+        settings = _with(settings, key.split("."), value)
+    return settings
+
+
+def _with_format_defaults(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A section that is not keys and values is left for validation to refuse."""
+    policy = settings.get("policy")
+    if not isinstance(policy, Mapping) or not isinstance(name := policy.get("format"), str):
+        return settings
+    for dotted, value in FORMATS.find(name).create().defaults.items():
+        section, key = dotted.split(".")
+        if isinstance(own := settings.get(section, {}), Mapping):
+            settings = {**settings, section: {key: value, **own}}
+    return settings
 
 
 def _find(name: str) -> Path:

@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from stepmine.search.programs import source
 from stepmine.search.source import parse
 from stepmine.search.tree import Node
 
-FLAGS = ("disputed", "unprinted", "literal", "repetitive", "fluke")
+FLAGS = ("disputed", "unprinted", "literal", "repetitive", "fluke", "raised")
 
 _WORD = re.compile(r"[^\W\d]+|\d+")
 _STEP_NUMBER = re.compile(r"\bStep \d+")
@@ -23,13 +24,15 @@ _WRAPPERS = frozenset(
 
 def flags(path: Sequence[Node], *, is_fluke: bool) -> list[str]:
     leaf = path[-1]
-    code = "".join(step.code for step in path)
+    code = "\n".join(source(step) for step in path if not step.error)
+    has_code = leaf.action.is_code or any(step.code for step in path)
     raised = {
         "disputed": leaf.disputed,
-        "unprinted": leaf.action.is_code and leaf.answer is not None and not leaf.printed_agrees,
+        "unprinted": has_code and leaf.answer is not None and not leaf.printed_agrees,
         "literal": prints_a_literal(code),
         "repetitive": is_repetitive([step.text for step in path]),
         "fluke": is_fluke,
+        "raised": any(step.error for step in path),
     }
     return [name for name, holds in raised.items() if holds]
 

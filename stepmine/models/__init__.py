@@ -4,6 +4,7 @@ from stepmine.models.backends import (
     chat_frame,
     check_policy,
     check_reward,
+    continues_turns,
     open_policy,
     open_reward,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "chat_frame",
     "check_policy",
     "check_reward",
+    "continues_turns",
     "open_policy",
     "open_reward",
 ]

@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from stepmine.models import hub
 from stepmine.models.calibration import Calibration, read_calibration
 from stepmine.models.common import ModelInfo
 from stepmine.models.scorers import LastTokenReward, PerStepReward
+from stepmine.models.server.chat import completer
 from stepmine.models.server.classify import Classifier, StepPooler
 from stepmine.models.server.client import open_client
-from stepmine.models.server.completions import Completer, ServerPolicy
-from stepmine.models.server.inquiry import check_servers, served_chat_frame
+from stepmine.models.server.completions import ServerPolicy
+from stepmine.models.server.inquiry import check_servers, served_chat_frame, servers_continue_turns
+from stepmine.models.templated import ChatTemplate, TemplatedPolicy, local_chat_frame
 from stepmine.models.torch.call import ScoreCall
 from stepmine.models.torch.engine_thread import open_engine_thread
 from stepmine.models.torch.policy import TorchPolicy
@@ -29,16 +32,23 @@ async def open_policy(spec: PolicySpec, layers: Sequence[int] = ()) -> AsyncIter
 
     `layers` are those whose hidden states `torch` is to keep.
     """
+    template = None
+    if spec.api == "chat" and spec.backend != "server":
+        template = await asyncio.to_thread(ChatTemplate, spec)
+
+    def chatting(policy: Policy) -> Policy:
+        return TemplatedPolicy(policy, template) if template else policy
+
     match spec.backend:
         case "server":
-            async with open_client(spec, Completer) as client:
+            async with open_client(spec, partial(completer, spec)) as client:
                 yield ServerPolicy(client)
         case "torch":
             async with open_engine_thread(spec, layers) as thread:
-                yield TorchPolicy(thread)
+                yield chatting(TorchPolicy(thread))
         case "vllm":
             async with open_engine(spec) as engine:
-                yield VllmPolicy(engine)
+                yield chatting(VllmPolicy(engine))
 
 
 async def check_policy(spec: PolicySpec) -> ModelInfo:
@@ -52,6 +62,13 @@ async def check_policy(spec: PolicySpec) -> ModelInfo:
     return await asyncio.to_thread(hub.check_model, spec)
 
 
+async def continues_turns(spec: PolicySpec) -> bool:
+    """Whether the model can be made to go on with a message that it has begun."""
+    if spec.continues_turns is not None:
+        return spec.continues_turns
+    return spec.api != "chat" or spec.backend != "server" or await servers_continue_turns(spec)
+
+
 async def chat_frame(spec: PolicySpec) -> tuple[str, str]:
     """The text that the model's chat template puts before and after one user message.
 
@@ -60,7 +77,7 @@ async def chat_frame(spec: PolicySpec) -> tuple[str, str]:
     """
     if spec.backend == "server" and (frame := await served_chat_frame(spec)):
         return frame
-    return await asyncio.to_thread(hub.chat_frame, spec)
+    return await asyncio.to_thread(local_chat_frame, spec)
 
 
 @asynccontextmanager

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from stepmine.models.common import MESSAGE, ModelInfo
+from stepmine.models.common import ModelInfo
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.model_specs import ModelSpec, PolicySpec
+from stepmine.schemas.model_specs import ModelSpec
 
 _BLOCKS = 256
 _PACKAGES = {"torch": ("torch", "transformers"), "vllm": ("vllm",)}
@@ -148,29 +148,6 @@ def load_weights(spec: ModelSpec, dtype: str, *, classifier: bool = False) -> tu
     if missing := set(report["missing_keys"]) - {"score.weight"}:  # They would be left random.
         raise UsageError(f"{spec.model} lacks weights, such as {min(missing)}. Name another model.")
     return model, bool(report["missing_keys"])
-
-
-def chat_frame(spec: PolicySpec) -> tuple[str, str]:
-    """The text around one user message, from the model's own tokenizer."""
-    remedy = f"Set {spec.section}.chat_template to false, and put any chat markers in the prompt."
-    if find_spec("transformers") is None:
-        raise UsageError(
-            f"Reading the chat template of {spec.model} needs `pip install transformers jinja2`, "
-            f"or a server with /tokenize and /detokenize. Or else: {remedy}"
-        )
-    try:
-        tokenizer = load_tokenizer(spec)
-        chat = tokenizer.apply_chat_template(
-            [{"role": "user", "content": MESSAGE}], add_generation_prompt=True, tokenize=False
-        )
-        before, after = chat.split(MESSAGE)
-    except Exception as error:  # A template is a program, and may raise anything.
-        raise UsageError(
-            f"Cannot get a chat template for {spec.model}: {summary(error)} {remedy}"
-        ) from None
-    if tokenizer.bos_token and tokenizer.encode(MESSAGE)[0] == tokenizer.bos_token_id:
-        before = before.removeprefix(tokenizer.bos_token)
-    return before, after
 
 
 def summary(error: BaseException) -> str:

@@ -119,5 +119,5 @@ async def open_tools(toolset: Toolset, workspace: Workspace) -> AsyncIterator[To
             tools.reward_model = await enter(open_reward(reward.spec, reward.calibration))
         for section, each in sorted(toolset.generators.items()):
             policy = await enter(open_policy(each.spec, layers if section == "policy" else ()))
-            tools.generators[section] = Generator(policy, each.spec, each.prompts)
+            tools.generators[section] = Generator(policy, each.spec, each.prompts, tools.format)
         yield tools

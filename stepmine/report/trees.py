@@ -44,8 +44,8 @@ WHERE status = 'done'
 # In this order a parent always comes before its children, so a list cut short is still a tree.
 _NODES = f"""
 SELECT problem_id, tree, node_id AS id, parent_id AS parent, action, status, duplicate_of, visits,
-    reward_sum / nullif(visits, 0) AS q, prior, correct_leaves, wrong_leaves, verdict,
-    {", ".join(map(_clipped, ("text", "stdout", "error", "answer")))}
+    reward_sum / nullif(visits, 0) AS q, prior, correct_leaves, wrong_leaves, verdict, text,
+    {", ".join(map(_clipped, ("stdout", "error", "answer")))}
 FROM nodes ORDER BY problem_id, tree, visits = 0, node_id
 """
 _TRAJECTORIES = """
@@ -116,10 +116,16 @@ def round_trees(
 def _readable(node: Record, format: Format) -> Record:
     """A step without its markers, and with its output apart. Any other text stays as written."""
     if node["status"] in (Status.MALFORMED, Status.TRUNCATED) or node["action"] == Action.ROOT:
-        return node
+        return node | {"text": _clip(node["text"])}
     step = format.read(Action(node["action"]), node["text"])
-    output = {} if step.output is None else {"stdout": step.output}
-    return node | output | {"text": step.reasoning + step.code}
+    output = {} if step.output is None else {"stdout": _clip(step.output)}
+    thinking = {"thinking": _clip(step.thinking)} if step.thinking else {}
+    gap = "\n" if step.code and step.reasoning[-1:] not in "\n" else ""
+    return node | output | thinking | {"text": _clip(step.reasoning + gap + step.code)}
+
+
+def _clip(text: str) -> str:
+    return f"{text[:MAX_CHARS]} […]" if len(text) > MAX_CHARS else text
 
 
 def _by_tree(connection: Connection, query: str) -> defaultdict[tuple[str, int], list[Record]]:

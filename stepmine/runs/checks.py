@@ -11,7 +11,7 @@ from stepmine.models import check_policy, check_reward
 from stepmine.pipelines.tools import GeneratorSetup
 from stepmine.problems.sources import find_sources
 from stepmine.runs.models import S, locate, needs_folder, prompts
-from stepmine.runs.preflight import TRIES, first_step, in_chat_template
+from stepmine.runs.preflight import TRIES, first_step, ready
 from stepmine.runs.retrieval import fitting_prober
 from stepmine.schemas.errors import GraderUnavailable, StepmineError, StorageError, UsageError
 from stepmine.schemas.job import Job
@@ -51,7 +51,7 @@ def policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
     found = wait_for(check_policy(spec))
     in_words = spec.section != "policy" or _writes_in_words(job)
     format = FORMATS.find(LINES if in_words else spec.format).create()
-    setup = wait_for(in_chat_template(GeneratorSetup(spec, prompts(job, spec, format, in_words))))
+    setup = wait_for(ready(GeneratorSetup(spec, prompts(job, spec, format, in_words)), format))
     revision = f" at {found.revision[:12]}" if found.revision else ""
     lines = [f"the {spec.backend} back end finds {found.model}{revision}"]
     for url in spec.url if spec.backend == "server" else ():

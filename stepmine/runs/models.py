@@ -39,9 +39,15 @@ def prompts(job: Job, spec: PolicySpec, format: Format, in_words: bool) -> dict[
     if in_words:
         packaged = packaged_templates("prose") | {"tuned": format.tuned_prompt}
         return {key: _read_prompt(name, f"prose.{key}", packaged) for key, name in job.prose}
+    if format.tools and spec.api != "chat":
+        raise UsageError(f"The format {spec.format} offers tools, so it needs policy.api: chat.")
+    if job.search.answer == "output" and format.conversational:
+        raise UsageError(f"In {spec.format} the answer is the last box. Leave search.answer out.")
     if spec.prompt_file:
         return {SOLVE: _read_prompt(spec.prompt_file, "policy.prompt_file", packaged_templates())}
-    return {SOLVE: format.tuned_prompt if spec.prompt == "tuned" else format.bootstrap_prompt}
+    bootstrap = format.chat_prompt if spec.is_chat else format.bootstrap_prompt
+    named = {"bootstrap": bootstrap, "tuned": format.tuned_prompt, "question": QUESTION}
+    return {SOLVE: named[spec.prompt]}
 
 
 def _read_prompt(name: str, key: str, packaged: Mapping[str, str]) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stepmine.formats import Format
-from stepmine.models import chat_frame, check_policy, check_reward, open_policy
+from stepmine.models import chat_frame, check_policy, check_reward, continues_turns, open_policy
 from stepmine.pipelines.tools import GeneratorSetup, Toolset
 from stepmine.pipelines.usability import Failure, explain
-from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError
+from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
 from stepmine.schemas.job import SearchSpec
 from stepmine.schemas.model_specs import public_url
 from stepmine.schemas.records import Execution, Status, drop_cause
@@ -39,13 +39,28 @@ async def preflight(toolset: Toolset, questions: Sequence[str]) -> tuple[Toolset
     }
     if toolset.reward:
         await check_reward(toolset.reward.spec, toolset.reward.calibration)
+    format = toolset.format.create()
     generators = {
-        key: await _usable_endpoints(
-            await in_chat_template(each), toolset.format.create(), questions
-        )
+        key: await _usable_endpoints(await ready(each, format), format, questions)
         for key, each in toolset.generators.items()
     }
     return replace(toolset, generators=generators), revisions.get("policy")
+
+
+async def ready(setup: GeneratorSetup, format: Format) -> GeneratorSetup:
+    """The setup, with what only its model can say: its chat template, and how it takes turns."""
+    spec, continues = setup.spec, await continues_turns(setup.spec)
+    if not continues and format.needs_continuation:
+        raise UsageError(
+            f"{spec.model} was not seen to go on with a message that it has begun, which this "
+            f"format needs. Use {spec.section}.api: completions, or the format tool_calls or "
+            f"prose. If its server does take continue_final_message, set "
+            f"{spec.section}.continues_turns: true."
+        )
+    if not continues and spec.continues_turns is None and not format.tools:
+        log.warning("%s writes only whole turns, so each solution is one step.", spec.model)
+    spec = spec.model_copy(update={"continues_turns": continues})
+    return await in_chat_template(replace(setup, spec=spec))
 
 
 async def in_chat_template(setup: GeneratorSetup) -> GeneratorSetup:
@@ -70,7 +85,7 @@ async def first_step(
                 SearchSpec(),
                 seed=index,
                 format=format,
-                generator=Generator(policy, setup.spec, setup.prompts),
+                generator=Generator(policy, setup.spec, setup.prompts, format),
                 find_answer=lambda _: None,
                 sandbox=_SyntaxCheck(),
             )

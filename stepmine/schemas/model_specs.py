@@ -10,7 +10,14 @@ from pydantic import (
     model_validator,
 )
 
+from stepmine.schemas.records import Message
 from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed
+
+_KWARGS = "chat_template_kwargs"
+_OWN_FIELDS = frozenset(
+    {"model", "prompt", "messages", "tools", "n", "seed", "stop", "stream", "echo"}
+    | {"max_tokens", "temperature", "top_p", "continue_final_message", "add_generation_prompt"}
+)
 
 
 def public_url(url: str) -> str:
@@ -82,17 +89,48 @@ class PolicySpec(ModelSpec):
     section = "policy"
 
     format: str = "rstar"
-    prompt: Resumable[Literal["bootstrap", "tuned"]] = "bootstrap"
+    api: Literal["completions", "chat"] = "completions"
+    prompt: Resumable[Literal["bootstrap", "tuned", "question"]] = "bootstrap"
     prompt_file: Operational[str | None] = None
+    system: str | None = None
     chat_template: bool = False
+    thinking: bool | None = None
+    continues_turns: Resumable[bool | None] = None
+    extra_body: dict[str, Any] = Field(default={})
     temperature: float = Field(default=0.7, ge=0, le=2)
     top_p: float = Field(default=1.0, gt=0, le=1)
     max_step_tokens: Count = 512
+    max_output_chars: int = Field(default=2000, ge=20, le=1 << 20)
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether the prompt reaches the model as a user's message."""
+        return self.api == "chat" or self.chat_template
+
+    @property
+    def template_arguments(self) -> dict[str, Any]:
+        """What its chat template is given beside the messages. Templates differ in their names."""
+        names = () if self.thinking is None else ("enable_thinking", "thinking")
+        return dict.fromkeys(names, self.thinking) | dict(self.extra_body.get(_KWARGS, {}))
+
+    def opening_messages(self, user: str) -> list[Message]:
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, {"role": "user", "content": user}]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.prompt_file and self.prompt == "tuned":
+        if self.prompt_file and self.prompt != "bootstrap":
             raise ValueError("prompt_file replaces the bootstrap prompt; set prompt: bootstrap")
+        if self.api == "chat" and self.chat_template:
+            raise ValueError("api: chat applies the chat template itself; leave chat_template out")
+        if (self.system or self.thinking is not None) and not self.is_chat:
+            raise ValueError("system and thinking need api: chat, or chat_template: true")
+        if taken := sorted(_OWN_FIELDS & self.extra_body.keys()):
+            raise ValueError(f"extra_body cannot set {taken[0]}, which the search decides")
+        if not isinstance(self.extra_body.get(_KWARGS, {}), dict):
+            raise ValueError(f"extra_body.{_KWARGS} takes keys and values")
+        if self.backend != "server" and (unused := sorted(self.extra_body.keys() - {_KWARGS})):
+            raise ValueError(f"extra_body.{unused[0]} is only for the server back end")
         return self
 
 

@@ -8,6 +8,8 @@ from typing import Any, Literal
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
 """Rows by the name of their table."""
+Message = dict[str, Any]
+"""One message of a chat, as transformers' chat templates take it."""
 
 
 class Verdict(StrEnum):
@@ -28,6 +30,10 @@ class Action(StrEnum):
     STEP = "step"  # Code, with more to follow.
     RUN = "run"  # The last code of a block, and the block's output.
     ANSWER = "answer"  # The sentence with the boxed answer.
+    # In a model's own format.
+    THINK = "think"  # All its thinking before it replies.
+    TEXT = "text"  # Words: a paragraph, or a turn that calls no tool.
+    CELL = "cell"  # Code that runs as a notebook cell, with its output and any words before it.
     # In prose: mutual reasoning's A1 to A5.
     LINE = "line"  # One more step.
     REST = "rest"  # All remaining steps.
@@ -40,7 +46,7 @@ class Action(StrEnum):
 
     @property
     def is_code(self) -> bool:
-        """Whether it is a step of a solution in Python."""
+        """Whether it is a step of a solution that is one Python program."""
         return self in (Action.STEP, Action.RUN, Action.ANSWER)
 
 
@@ -83,6 +89,8 @@ class Step:
     """Whether the solution ends here."""
     answer: str | None = None
     """Set by a format that has its own way to state the answer. Else the task finds it."""
+    thinking: str = ""
+    """What a thinking model wrote before its reply. No answer is taken from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +122,19 @@ class Execution:
 
 
 @dataclass(frozen=True, slots=True)
+class Chat:
+    """A prompt as messages, with the JSON schemas of the tools that the model may call."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[Mapping[str, Any], ...] = ()
+
+    @property
+    def continues_turn(self) -> bool:
+        """Whether the model is to go on with a message that it has begun."""
+        return bool(self.messages[-1]["role"] == "assistant")
+
+
+@dataclass(frozen=True, slots=True)
 class SampleRequest:
     """A request for `n` continuations of a text prompt. Sample `i` is drawn with `seed + i`."""
 
@@ -133,6 +154,8 @@ class SampleRequest:
 
     The others then stay in its text, where they can be found.
     """
+    chat: Chat | None = None
+    """With `policy.api: chat`, what the model is given in place of `prompt`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +195,10 @@ class Completion:
     """The part of `prompt_tokens` that came from the prefix cache."""
     endpoint: str = field(default="", compare=False)
     """The server that wrote it. Empty for a model in the worker's own process."""
+    thinking: str = ""
+    """Set if the server gave it apart from the text."""
+    call: str | None = None
+    """The arguments of the first tool call, as JSON, if the server gave it apart from the text."""
 
 
 @dataclass(frozen=True, slots=True)

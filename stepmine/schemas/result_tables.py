@@ -43,13 +43,13 @@ NODES = table(
     column(
         "action",
         pa.string(),
-        "`root`, `step`, `run` (ends a code block), `answer`, or one in words.",
+        "`root`, or the kind of step, such as `run`, `answer`, `think`, `text` or `cell`.",
     ),
     column("text", pa.string(), "The step with its markers; a `run` step includes the output."),
     column("status", pa.string(), "`ok`, or why it was dropped."),
     column("duplicate_of", pa.int32(), "For a `duplicate`, the sibling that stands for it."),
     column("stdout", pa.string(), "What this step alone printed."),
-    column("error", pa.string(), "What went wrong in a dropped step."),
+    column("error", pa.string(), "Why it was dropped, or the exception that a cell raised."),
     column("effect", _TEXTS, "Digests of the values it bound and of its output. Null if unknown."),
     column("generated_tokens", pa.int32(), "Tokens spent on it."),
     column("visits", pa.int32(), "Rewarded rollouts that passed through it."),
@@ -102,7 +102,9 @@ PAIRS = table(
     column("chosen_wrong_leaves", pa.int32(), "`wrong` trajectories through it."),
     column("rejected_correct_leaves", pa.int32(), "The same for the rejected node."),
     column("rejected_wrong_leaves", pa.int32(), "The same for the rejected node."),
-    column("contrast", pa.string(), "`substance`, or why the sides may be equally good."),
+    column(
+        "contrast", pa.string(), "`substance`, `thinking`, or why the sides may be equally good."
+    ),
 )
 
 _SELECTOR = column("selector", pa.string(), "The rule that chooses, such as `vote` or `best:min`.")

@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from stepmine.schemas.records import Action, Verdict
-from stepmine.search.source import computes, constants, figures, syntax
+from stepmine.search.source import computes, constants, figures, stated_figures, syntax
 from stepmine.search.tree import Node, Tree
 
 KEEP = 2
@@ -20,13 +20,14 @@ _BACKERS = 2
 
 
 class Contrast(StrEnum):
-    """Whether a pair's sides really differ. All but SUBSTANCE are reasons to doubt its label."""
+    """Whether a pair's sides really differ. All but SUBSTANCE and THINKING put it in doubt."""
 
     SUBSTANCE = "substance"
     WORDING = "wording"  # The same code; or no code, and the same figures in the comments.
     SAME_EFFECT = "same_effect"  # Other code, which made the same values and output.
     ALSO_CORRECT = "also_correct"  # The rejected step, or the next, retraces a correct one.
     FLUKE = "fluke"  # Each correct trajectory through the chosen step has an outvoted step.
+    THINKING = "thinking"  # They differ, but thinking may correct itself: it is no first error.
 
 
 def leaf_counts(tree: Tree, leaves: Iterable[Node]) -> Counter[Node]:
@@ -40,6 +41,10 @@ def undisputed(tree: Tree, verdict: Verdict) -> list[Node]:
 
 def _numbers(step: Node) -> frozenset[complex]:
     return constants(step.code)
+
+
+def _thinks(step: Node) -> bool:
+    return bool(step.step and step.step.thinking)
 
 
 def _prose_likeness(chosen: Node, rejected: Node) -> Contrast:
@@ -113,11 +118,17 @@ class Evidence:
         likeness = self.likeness(chosen, rejected)
         if likeness is Contrast.SUBSTANCE and self.is_fluke(chosen):
             return Contrast.FLUKE
+        if likeness is Contrast.SUBSTANCE and _thinks(rejected):
+            return Contrast.THINKING
         return likeness
 
     def likeness(self, chosen: Node, rejected: Node) -> Contrast:
         """How two sibling steps differ: in SUBSTANCE, or in a way that leaves both as good."""
-        if not chosen.action.is_code:
+        if _thinks(rejected):
+            return Contrast.SUBSTANCE
+        if {chosen.action, rejected.action} & {Action.TEXT, Action.THINK}:
+            return self._paragraph_likeness(rejected)
+        if not chosen.action.is_code and chosen.action is not Action.CELL:
             return _prose_likeness(chosen, rejected)
         if Action.ANSWER in (chosen.action, rejected.action):
             return Contrast.SUBSTANCE
@@ -132,6 +143,18 @@ class Evidence:
         ):
             return Contrast.ALSO_CORRECT
         return Contrast.SUBSTANCE
+
+    def _paragraph_likeness(self, rejected: Node) -> Contrast:
+        """Words differ in substance if they end the solution, or state a number that is neither in
+        the question nor in any correct solution. Else the error may well come later."""
+        stated = stated_figures(rejected.text) - self._tree.givens
+        if rejected.terminal or stated - self._sound_figures:
+            return Contrast.SUBSTANCE
+        return Contrast.ALSO_CORRECT if stated else Contrast.WORDING
+
+    @cached_property
+    def _sound_figures(self) -> set[float]:
+        return {number for step in self.correct for number in stated_figures(step.text)}
 
     def _retraces(self, step: Node) -> bool:
         """Whether a step computed values, all of which correct trajectories computed too."""

@@ -10,11 +10,13 @@ from stepmine.schemas.errors import PromptTooLong, UsageError
 from stepmine.schemas.job import SearchSpec
 from stepmine.schemas.protocols import RewardModel, Sandbox
 from stepmine.schemas.records import Action, Completion, Finish, SampleRequest, Status, Step
+from stepmine.search import cells
 from stepmine.search.generator import Generator
 from stepmine.search.programs import Programs
 from stepmine.search.scoring import set_priors
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Node, Tree
+from stepmine.search.written_ahead import Pieces, WrittenAhead, counted
 
 
 @dataclass(eq=False)
@@ -34,11 +36,18 @@ class Expander:
 
     def __post_init__(self) -> None:
         self._programs = Programs(self.sandbox) if self.sandbox else None
+        self._ahead = WrittenAhead()
+
+    def written_ahead(self, node: Node) -> int:
+        """How many steps after a node an earlier request has brought. Sampling them is free."""
+        return sum(self._ahead.lengths(node))
 
     async def expand(self, node: Node) -> None:
-        """Give a node all its candidates, unless it has had any."""
-        if not node.sampled:
-            await self.sample(node, self.spec.candidates)
+        """Give a node all its candidates. Steps that are written ahead are enough for one visit."""
+        if waiting := self._ahead.lengths(node):
+            await self.sample(node, len(waiting))
+        if not (waiting and node.children) and node.sampled < self.spec.candidates:
+            await self.sample(node, self.spec.candidates - node.sampled)
 
     async def sample(self, parent: Node, n: int, *, merge: bool = False) -> list[Node]:
         """Draw, store and score `n` more candidates, or none at the depth limit.
@@ -62,9 +71,11 @@ class Expander:
 
     def store(self, parent: Node, nodes: list[Node], *, merge: bool = False) -> list[Node]:
         for node in nodes:
-            if node.status is Status.OK and (twin := self.twin(parent, node, merge=merge)):
+            twin = self.twin(parent, node, merge=merge) if node.status is Status.OK else None
+            if twin:
                 node.status, node.duplicate_of = Status.DUPLICATE, twin.node_id
             self.tree.add(parent, node)
+            self._ahead.place(node, twin or node)
         return nodes
 
     def twin(self, parent: Node, node: Node, *, merge: bool = False) -> Node | None:
@@ -106,10 +117,10 @@ class Expander:
         except MalformedStep as fault:
             node = _dropped(completion, fault)
         else:
-            if step.action.is_code and not self.format.runs_code:
+            if (step.action.is_code or step.action is Action.CELL) and not self.format.runs_code:
                 raise UsageError(
                     f"{type(self.format).__name__} runs no code, so its steps must have the action "
-                    f"LINE, not {step.action.name}."
+                    f"TEXT, not {step.action.name}."
                 )
             step = replace(step, is_last=True) if step.action is Action.ANSWER else step
             node = Node(step.action, self.format.render(step, parent.action), step=step)
@@ -121,35 +132,53 @@ class Expander:
         """Candidates in seed order, which are not yet in the tree."""
         if parent.depth >= self.spec.max_depth:
             return []
-        part = () if self.format.runs_code else ("",)  # A line is seeded as in mutual reasoning.
-        completions = await self.complete(parent, replace(self.request(parent), n=n), *part)
+        drawn = self._ahead.take(parent, n)
+        if len(drawn) < n:
+            drawn += await self._write(parent, n - len(drawn))
         parse = partial(self.format.parse, after=parent.action)
-        nodes = [self.candidate(parent, completion, parse) for completion in completions]
+        nodes = [self.candidate(parent, pieces[0], parse) for pieces in drawn]
+        for node, pieces in zip(nodes, drawn, strict=True):
+            self._ahead.hold(node, pieces[1:])
         path = self.tree.path(parent)
         if self._programs:
-            code = (Action.STEP, Action.RUN)
+            code = (Action.STEP, Action.RUN, Action.CELL)
             await self._programs.run(path, [n for n in nodes if n.step and n.action in code])
         for node in nodes:
             if node.status is Status.OK:
                 self._finish(node, parent, path)
         return nodes
 
+    async def _write(self, parent: Node, n: int) -> list[Pieces]:
+        """Ask the policy for `n` completions, and cut each into its steps."""
+        part = () if self.format.runs_code else ("",)  # A line is seeded as in mutual reasoning.
+        completions = await self.complete(parent, replace(self.request(parent), n=n), *part)
+        can_branch = self.generator.spec.continues_turns is not False
+        room = self.spec.max_depth - parent.depth if can_branch else 1
+        return [counted(each, self.format.split(each, room)) for each in completions]
+
     def _finish(self, node: Node, parent: Node, path: Sequence[Node]) -> None:
         """Give a step that ends a code block its output, and a last step its answer."""
         assert node.step is not None
         prints = [*_block_prints(path), node.stdout]
         output = "".join(prints)
-        if any(marker in output for marker in self.format.markers):
+        if node.action is Action.CELL:
+            output = cells.shown(node.stdout, node.error, self.generator.spec.max_output_chars)
+            node.stdout = output.removesuffix(node.error or "")
+        if any(marker in output for marker in self.format.reserved):
             node.status, node.error = Status.MALFORMED, "The output holds a marker."
             node.effect = None
             return
-        if node.action is Action.RUN:
+        if node.action is Action.CELL:
+            node.step = replace(node.step, output=output)
+            node.text = self.format.render(node.step, parent.action)
+            node.printed = None if node.error else cells.single_value(output)
+        elif node.action is Action.RUN:
             node.step = replace(node.step, output=output.strip())
             node.text = self.format.render(node.step, parent.action)
             node.printed = next((text.strip() for text in prints[::-1] if text.strip()), None)
             if self.spec.answer == "output":
                 node.terminal, node.answer = True, node.printed
-        elif node.terminal:
+        elif node.terminal or node.action is Action.TEXT:
             node.printed = parent.printed
         if node.step.is_last and node.answer is None:
             node.answer = self.find_answer([each.step for each in (*path, node) if each.step])
@@ -159,16 +188,19 @@ class Expander:
             return False
         if node.action is Action.ANSWER:
             return kept.answer == node.answer
+        if any(each.step and (each.step.thinking or each.step.reasoning) for each in (kept, node)):
+            return False  # Its words may differ in what no variable shows.
         path = self.tree.path(parent)
         return self._programs is not None and self._programs.leave_same_state(path, kept, node)
 
 
 def _dropped(completion: Completion, fault: MalformedStep) -> Node:
-    text = completion.text + (completion.stop or "") if fault.text is None else fault.text
+    written = completion.thinking + completion.text + (completion.stop or "")
+    text = written if fault.text is None else fault.text
     if completion.finish is not Finish.LENGTH:
         return Node(fault.action, text, Status.MALFORMED, error=str(fault))
     error = "It reached max_step_tokens, or the end of the model's context."
-    if not completion.text:
+    if not written:
         error = "The model's context has no room for it."
     return Node(fault.action, text, Status.TRUNCATED, error=error)
 
@@ -177,5 +209,5 @@ def _block_prints(path: Sequence[Node]) -> list[str]:
     """What each step of the code block that is still open printed."""
     prints: list[str] = []
     for step in path:
-        prints = [] if step.action is Action.RUN else [*prints, step.stdout]
+        prints = [] if step.action in (Action.RUN, Action.CELL) else [*prints, step.stdout]
     return prints

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from stepmine.formats import Format
 from stepmine.formats.templates import render
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.protocols import Policy
-from stepmine.schemas.records import SampleRequest
+from stepmine.schemas.records import Chat, SampleRequest
 from stepmine.search.tree import Tree
 
 SOLVE = "solve"
@@ -18,6 +19,7 @@ class Generator:
     policy: Policy
     spec: PolicySpec
     prompts: Mapping[str, str]
+    format: Format
 
     def greedy(self) -> "Generator":
         return replace(self, spec=self.spec.model_copy(update={"temperature": 0.0}))
@@ -26,11 +28,16 @@ class Generator:
         self, tree: Tree, written: str, stop: tuple[str, ...], prompt: str = SOLVE
     ) -> SampleRequest:
         """A request to continue what is `written` of a solution. It is yet to be given its seed."""
+        asked, chat = render(self.prompts[prompt], tree.question, "", tree.passages), None
+        if self.spec.api == "chat":
+            opening = self.spec.opening_messages(asked.rstrip())
+            chat = Chat((*opening, *self.format.messages(written)), self.format.tools)
         return SampleRequest(
-            prompt=render(self.prompts[prompt], tree.question, written, tree.passages),
+            prompt=asked + written,
             seed=0,
             max_tokens=self.spec.max_step_tokens,
             temperature=self.spec.temperature,
             top_p=self.spec.top_p,
-            stop=stop,
+            stop=stop if self.spec.is_chat else stop + self.format.next_problem,
+            chat=chat,
         )

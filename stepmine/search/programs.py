@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from stepmine.concurrency import together
 from stepmine.schemas.protocols import Sandbox
-from stepmine.schemas.records import Execution, Status
+from stepmine.schemas.records import Action, Execution, Status
+from stepmine.search import cells
 from stepmine.search.effects import Footprint, effect, footprint
 from stepmine.search.source import syntax
 from stepmine.search.tree import Node
@@ -20,8 +21,8 @@ class Programs:
 
     async def run(self, path: Sequence[Node], candidates: Sequence[Node]) -> None:
         """Run each candidate after the path, which must have been run here, and note the result."""
-        prefix = [step.code for step in path if syntax(step.code)]
-        programs = {_key([*path, node]): node.code for node in candidates}
+        prefix = [_replayed(step) for step in path if syntax(step.code)]
+        programs = {_key([*path, node]): source(node) for node in candidates}
         new = [key for key in programs if key not in self._results]
         executions = await together(self._sandbox.run([*prefix, programs[key]]) for key in new)
         self._results.update(zip(new, executions, strict=True))
@@ -30,6 +31,8 @@ class Programs:
             node.status, node.stdout = after.status, after.stdout
             if node.status is Status.OK:
                 node.effect = effect(before, after)
+            elif node.action is Action.CELL and cells.raised(after):
+                node.status, node.error = Status.OK, after.error
             else:
                 node.error = after.error or f"The step ended as {node.status}."
 
@@ -50,4 +53,13 @@ class Programs:
 
 
 def _key(steps: Sequence[Node]) -> tuple[str, ...]:
-    return tuple(filter(None, (syntax(step.code) for step in steps)))
+    return tuple(filter(None, (syntax(source(step)) for step in steps)))
+
+
+def source(step: Node) -> str:
+    """What is run for a step."""
+    return cells.echoing(step.code) if step.action is Action.CELL else step.code
+
+
+def _replayed(step: Node) -> str:
+    return cells.replaying_to_its_error(source(step)) if step.error else source(step)

@@ -46,7 +46,7 @@ async def set_priors(
 
 def _plain(step: Step) -> str:
     output = "" if step.output is None else f"\nOutput: {step.output}"
-    return f"{step.reasoning}{step.code}{output}".strip()
+    return "\n".join(filter(None, (step.thinking, f"{step.reasoning}{step.code}{output}".strip())))
 
 
 def step_scores(tree: Tree, node: Node) -> list[float]:

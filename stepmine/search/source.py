@@ -7,6 +7,7 @@ from functools import lru_cache
 
 _FILENAME = "<model step>"
 _FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
+_NOT_FIGURES = re.compile(r"^[\s*#]*\d+[.)](?!\d)|(?<=\d)(?:,|\{,\})(?=\d{3}\b)", re.MULTILINE)
 _NUMBER = re.compile(r"\d*\.\d+|\d+", re.ASCII)
 
 # Parsing warns of bad escapes in the model's strings, which are no concern of the job's user.
@@ -29,6 +30,12 @@ def comments(code: str) -> list[tuple[int, str]]:
 def figures(text: str) -> set[str]:
     """The numbers that a text mentions, but for a step's own number and digits in names."""
     return set(_FIGURE.findall(text))
+
+
+@lru_cache(maxsize=4096)
+def stated_figures(paragraph: str) -> frozenset[float]:
+    """Likewise by value, and without the numbers of a list's items. `1,200` is 1200."""
+    return frozenset(map(float, figures(_NOT_FIGURES.sub("", paragraph))))
 
 
 def stated_numbers(question: str) -> frozenset[float]:

@@ -58,7 +58,7 @@ def stored_selection(manifest: dict[str, Any]) -> Selection | None:
 
 
 def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A manifest of the first release, with what it left unsaid: its kind, format and task."""
+    """A manifest of the first release, with what it left unsaid, such as its kind and format."""
     if "kind" in manifest:
         return manifest
     job, kind = manifest["job"], manifest["run"].partition("-")[0]
@@ -69,6 +69,8 @@ def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         kind = "consensus" if evaluate else "generate" if "search" in job else "import"
     job["policy"]["format"] = "lines" if evaluate.get("style") == "prose" else "rstar"
     job["task"] = {"name": "math"}
+    for model in filter(None, (job["policy"], job.get("discriminator"))):
+        model |= {"api": "completions", "system": None, "thinking": None, "extra_body": {}}
     if kind == "generate":
         job["search"].setdefault("trees", 1)
     return manifest | {"kind": kind}

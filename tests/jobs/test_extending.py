@@ -163,8 +163,8 @@ def test_a_format_in_words_makes_pairs_and_is_found_from_any_folder(tmp_path, mo
     with on_a_thread(CompletionsServer(intercept=write_numbered)) as server:
         job = {"policy": server.model | {"format": NUMBERED}}
         stepmine.generate(job, workspace=workspace, problems=file)
-        own.write_text((source := own.read_text()).replace("Action.LINE", "Action.STEP"))
-        with pytest.raises(stepmine.UsageError, match="the action LINE, not STEP"):
+        own.write_text((source := own.read_text()).replace("Action.TEXT", "Action.STEP"))
+        with pytest.raises(stepmine.UsageError, match="the action TEXT, not STEP"):
             stepmine.generate(job, workspace=tmp_path / "other", problems=file)
     steps = rows(workspace, "SELECT chosen, rejected FROM ppm WHERE kind = 'step'")
     assert steps == [("1. It makes 42\n", "1. It makes 13\n")]

@@ -28,7 +28,8 @@ async def same(first, second):
 
 
 def generator(policy, job):
-    return Generator(policy, job.policy, prompts(job, job.policy, lines.Lines(), in_words=True))
+    format = lines.Lines()
+    return Generator(policy, job.policy, prompts(job, job.policy, format, in_words=True), format)
 
 
 def expander_for(policy, job):

@@ -48,6 +48,7 @@ class CompletionsServer:
         self.intercept = lambda body: None  # May return a response to send instead.
         assert quirks.keys() <= vars(self).keys()
         vars(self).update(quirks)
+        self.routes = {"/v1/completions": self._complete}
         self.bodies = []
         self.authorizations = set()
         self.port = 0
@@ -61,7 +62,8 @@ class CompletionsServer:
     async def start(self):
         app = web.Application(middlewares=[self._authorize])
         app.router.add_get("/v1/models", self._models)
-        app.router.add_post("/v1/completions", self._complete)
+        for path, handler in self.routes.items():
+            app.router.add_post(path, handler)
         app.router.add_post("/classify", self._classify)
         app.router.add_post("/pooling", self._pool)
         app.router.add_post("/tokenize", self._tokenize)

@@ -41,7 +41,7 @@ class ScriptedPolicy:
 
 def tools_for(job, policy, tools, reward_model=None):
     sandbox, task = tools
-    generators = {"policy": Generator(policy, job.policy, {SOLVE: Rstar.tuned_prompt})}
+    generators = {"policy": Generator(policy, job.policy, {SOLVE: Rstar.tuned_prompt}, Rstar())}
     return Tools(Rstar(), task, generators, sandbox, reward_model)
 
 

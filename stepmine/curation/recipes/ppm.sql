@@ -36,7 +36,7 @@ WITH trusted AS (
                 THEN 'contrast_also_correct'  -- The rejected step retraces a correct trajectory.
             WHEN contrast = 'fluke'
                 THEN 'contrast_fluke'  -- The chosen side may be correct by errors that cancel.
-            WHEN contrast <> 'substance'
+            WHEN contrast NOT IN ('substance', 'thinking')
                 THEN 'contrast_' || contrast  -- The two sides may be equally good.
             WHEN round(chosen_q - rejected_q, 9) < $min_gap
                 THEN 'small_gap'  -- The Q-values are less than `min_gap` apart.

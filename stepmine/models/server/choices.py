@@ -8,6 +8,7 @@ from stepmine.models.common import first_stop
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 
 _MATCHED = ("stop_reason", "matched_stop")  # vLLM's field, and SGLang's.
+_PARTS = ("text", "thinking", "call")  # A chat's answer has all three.
 
 
 def stop_tokens(answer: Any) -> set[int]:
@@ -28,7 +29,8 @@ def read_choices(
     cached_tokens = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
     # The API counts tokens for all choices together: share them out by length.
     total = int(usage.get("completion_tokens") or 0)
-    ends = [0, *accumulate(len(choice["text"]) + 1 for choice in choices)]
+    parts = [[_encodable(choice.get(key) or "") for key in _PARTS] for choice in choices]
+    ends = [0, *accumulate(sum(map(len, own)) + 1 for own in parts)]
     shares = [b - a for a, b in pairwise(total * end // ends[-1] for end in ends)]
     return [
         Completion(
@@ -37,16 +39,22 @@ def read_choices(
             prompt_tokens=0 if i else prompt_tokens,
             cached_tokens=0 if i else min(cached_tokens, prompt_tokens),
             endpoint=endpoint,
+            thinking=parts[i][1],
+            call=None if choice.get("call") is None else parts[i][2],
         )
         for i, (choice, share) in enumerate(zip(choices, shares, strict=True))
     ]
 
 
+def _encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which nothing downstream could encode."""
+    return text.encode(errors="replace").decode()
+
+
 def _ending(
     choice: dict[str, Any], stops: tuple[str, ...], tokens: Mapping[int, str]
 ) -> tuple[str, Finish, str | None]:
-    # JSON can carry half of a surrogate pair, which nothing downstream could encode.
-    text = choice["text"].encode(errors="replace").decode()
+    text = _encodable(choice["text"])
     if found := first_stop(text, stops):  # The server kept the stop string, or ran past it.
         return text[: found[0]], Finish.STOP, found[1]
     match choice["finish_reason"]:

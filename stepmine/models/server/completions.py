@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -28,7 +28,6 @@ _NEUTRAL = {
     "skip_special_tokens": False,
     "spaces_between_special_tokens": False,
 }
-_PROBE = SampleRequest("1 + 1 =", seed=2**60, max_tokens=1)
 
 
 class ServerPolicy:
@@ -46,8 +45,10 @@ class Completer:
     """Samples from one endpoint, and learns from its refusals what it cannot take."""
 
     path = "completions"
+    _trial = SampleRequest("1 + 1 =", seed=2**60, max_tokens=1)
 
-    def __init__(self, endpoint: Endpoint, model: str) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, extra_body: Mapping[str, Any] = {}) -> None:
+        self._extra_body = extra_body
         self._endpoint = endpoint
         self._model = model
         self._optional = frozenset({"seed", *_NEUTRAL})
@@ -60,7 +61,7 @@ class Completer:
         self._probing = asyncio.Lock()
 
     async def probe(self) -> None:
-        await self.complete(_PROBE)
+        await self.complete(self._trial)
 
     async def complete(self, request: SampleRequest) -> list[Completion]:
         """Return `request.n` completions. Raises a Fault or RequestRejected."""
@@ -81,6 +82,7 @@ class Completer:
             request if is_exact else replace(request, stop=request.fallback_stop)
         )
         try:
+            answer = self._as_completions(answer, request)
             for token in stop_tokens(answer) - self._tokens.keys():
                 self._tokens[token] = await self._detokenize(token)
             completions = read_choices(answer, request, self._tokens, self._endpoint.name)
@@ -142,7 +144,11 @@ class Completer:
         async with self._probing:
             if self._accepted is None:
                 self._accepted = frozenset(
-                    [name for name in self._optional if not await self._refusal(_PROBE, {name})]
+                    [
+                        name
+                        for name in self._optional
+                        if not await self._refusal(self._trial, {name})
+                    ]
                 )
         return self._accepted
 
@@ -158,7 +164,7 @@ class Completer:
         values = {"seed": request.seed} | _NEUTRAL
         body = {
             "model": self._model,
-            "prompt": request.prompt,
+            **self._input(request),
             "n": request.n,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
@@ -166,4 +172,11 @@ class Completer:
             **({"stop": request.stop} if request.stop else {}),
             **{name: value for name, value in values.items() if name in optional},
         }
-        return await self._endpoint.call(self.path, body)
+        return await self._endpoint.call(self.path, body | dict(self._extra_body))
+
+    def _input(self, request: SampleRequest) -> dict[str, Any]:
+        return {"prompt": request.prompt}
+
+    def _as_completions(self, answer: Any, request: SampleRequest) -> Any:
+        """The answer in the shape that `read_choices` takes."""
+        return answer

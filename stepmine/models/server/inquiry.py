@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import re
+from typing import cast
 
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from stepmine.models.common import MESSAGE, ModelInfo
+from stepmine.models.server.chat import ChatCompleter, completer
 from stepmine.models.server.classify import Classifier, StepPooler
 from stepmine.models.server.completions import Completer
 from stepmine.models.server.endpoint import (
@@ -82,17 +84,19 @@ async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
             f"It serves: {endpoint.clean(', '.join(served))}. Set {key}.model to one of those."
         )
     # A list of models does not show that one of them completes or scores.
-    api: type[Completer | Classifier | StepPooler] = Completer
+    api: Completer | Classifier | StepPooler
     if isinstance(spec, RewardSpec):
-        api = StepPooler if spec.step_token else Classifier
+        api = (StepPooler if spec.step_token else Classifier)(endpoint, spec.model)
+    else:
+        api = completer(cast(PolicySpec, spec), endpoint, spec.model)
     try:
-        await api(endpoint, spec.model).probe()
+        await api.probe()
     except NotFound as error:
         raise UsageError(
             f"{endpoint.name} has no {api.path} API for {spec.model}: {error}. "
             f"Check {key}.model, and {key}.url, which usually ends in /v1."
-            + " A per-step model needs reward.step_token."
-            * (api is Classifier)
+            + " A per-step model needs reward.step_token." * (type(api) is Classifier)
+            + f" For a server with chat alone, set {key}.api to chat." * (type(api) is Completer)
         ) from None
     except TimedOut:
         if not served:  # Else it answers, and has a long queue.
@@ -101,23 +105,36 @@ async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
     return ModelInfo(spec.model, commit[1] if commit else spec.revision)
 
 
+async def servers_continue_turns(spec: PolicySpec) -> bool:
+    """Whether some chat endpoint answers, and each that does goes on with a begun message."""
+    async with open_endpoints(spec, spec.timeout_seconds) as endpoints:
+        apis = [cast(ChatCompleter, completer(spec, each, spec.model)) for each in endpoints]
+        asked = (_retried(api.continues_turns)() for api in apis)
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+    return True in answers and False not in answers
+
+
 async def served_chat_frame(spec: PolicySpec) -> tuple[str, str] | None:
     """The text around one user message, from the first server with vLLM's tokenizer API."""
     async with open_endpoints(spec, min(_SECONDS, spec.timeout_seconds)) as endpoints:
-        asked = (_frame(endpoint, spec.model) for endpoint in endpoints)
+        asked = (_frame(endpoint, spec) for endpoint in endpoints)
         frames = await asyncio.gather(*asked, return_exceptions=True)
     return next((frame for frame in frames if isinstance(frame, tuple)), None)
 
 
 @_retried
-async def _frame(endpoint: Endpoint, model: str) -> tuple[str, str]:
+async def _frame(endpoint: Endpoint, spec: PolicySpec) -> tuple[str, str]:
     """Raises if the server has no such API, or answers in another shape."""
+    model = spec.model
 
     async def tokenize(**body: object) -> list[int]:
         return list((await endpoint.call("/tokenize", {"model": model, **body}))["tokens"])
 
-    messages = [{"role": "user", "content": MESSAGE}]
-    chat = await tokenize(messages=messages, add_generation_prompt=True)
+    chat = await tokenize(
+        messages=spec.opening_messages(MESSAGE),
+        add_generation_prompt=True,
+        chat_template_kwargs=spec.template_arguments,
+    )
     plain = await tokenize(prompt=MESSAGE, add_special_tokens=False)
     marked = await tokenize(prompt=MESSAGE, add_special_tokens=True)
     added = marked[: marked.index(plain[0])]  # BOS, which every prompt will get anyway.

@@ -31,9 +31,11 @@ function step(node) {
       ),
       facts,
     ),
-    code(node.text.trimEnd()),
-    (output || node.action === "run") && h("pre.output", h("small", "output"), output.trimEnd()),
-    node.error && h("pre.output", h("small", "error"), node.error),
+    node.thinking && h("details", h("summary", "Thinking"), h("pre.output", node.thinking)),
+    node.text && code(node.text.trimEnd()),
+    (output || ["run", "cell"].includes(node.action)) &&
+      h("pre.output", h("small", "output"), output.trimEnd()),
+    node.status !== "ok" && node.error && h("pre.output", h("small", "error"), node.error),
   );
 }
 

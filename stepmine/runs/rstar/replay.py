@@ -35,7 +35,7 @@ async def replay(
     same text become one node, which takes over the continuations of them all.
     """
     tree, playback, changes = Tree(problem.question), _Playback(), Counter[str]()
-    generators = {"policy": Generator(playback, job.policy, {SOLVE: Rstar.tuned_prompt})}
+    generators = {"policy": Generator(playback, job.policy, {SOLVE: Rstar.tuned_prompt}, Rstar())}
     expander = Tools(Rstar(), task, generators, sandbox).expander(tree, job.search, seed=0)
     verifier = GoldVerifier(task, problem.answers)
     queue = deque([(tree.root, [root])])

@@ -11,7 +11,7 @@ from stepmine.search.tree import Node, Tree
 from stepmine.search.verifier import Verifier
 
 PATIENCE = 3
-"""Branching ends after this many times `candidates` samples that led to no error."""
+"""Branching ends after this many times `candidates` sampled steps that led to no error."""
 QUORUM = 3
 """No more siblings are sampled to back a step that this many have outvoted."""
 
@@ -70,23 +70,31 @@ class _Phases:
         Ends when every fork has its pairs or its candidates, or the policy keeps agreeing.
         """
         patience = PATIENCE * self._spec.candidates
+
+        async def follow(step: Node) -> None:
+            nonlocal patience
+            await self._rollout(step)
+            await self._confirm()
+            if step.mean_reward == -1:
+                patience = PATIENCE * self._spec.candidates
+
         await self._confirm()
         while self._rollouts_left() > 1:  # One to try a step, and one to confirm it.
             if step := next(self._promising(), None):
-                await self._rollout(step)
-                await self._confirm()
-                if step.mean_reward == -1:
-                    patience = PATIENCE * self._spec.candidates
+                await follow(step)
                 continue
             forks = [
                 fork
                 for fork in self._forks()
                 if self._descent.wants_candidate(fork) and len(self._suspects(fork)) < KEEP
             ]
-            if not forks or not patience:
+            if not forks or patience <= 0:
                 return
-            await self._draw(min(forks, key=lambda fork: fork.sampled))
+            step = await self._draw(min(forks, key=lambda fork: fork.sampled))
             patience -= 1
+            if step and (written := self._expander.written_ahead(step)):
+                patience -= written
+                await follow(step)  # Its rollout is paid for.
 
     async def diversify(self) -> None:
         """Make sure of a second correct trajectory, parting from the first as early as it can."""
@@ -211,9 +219,10 @@ class _Phases:
     def _rollouts_left(self) -> int:
         return self._budget - self._tree.rollouts
 
-    async def _draw(self, fork: Node) -> None:
-        await self._descent.draw(fork)
+    async def _draw(self, fork: Node) -> Node | None:
+        step = await self._descent.draw(fork)
         self._evidence = Evidence(self._tree)
+        return step
 
     async def _rollout(self, start: Node) -> bool:
         """False if every path from `start` has been taken."""

@@ -37,7 +37,8 @@ class LazyDescent:
 
     async def draw(self, parent: Node) -> Node | None:
         """Sample one candidate. Returns the child that it is or repeats; None if it was dropped."""
-        if self._tree.generated_tokens >= self._spec.token_budget:
+        is_spent = self._tree.generated_tokens >= self._spec.token_budget
+        if is_spent and not self._expander.written_ahead(parent):
             raise OutOfTokens
         (node,) = await self._expander.sample(parent, 1, merge=True)
         if node.duplicate_of is not None:
@@ -111,6 +112,9 @@ class LazyDescent:
         if len(node.children) != 1:
             return False
         (step,) = node.children
+        if step.action is Action.TEXT and not self._expander.format.runs_code:
+            # A reply writes up what the thinking before it has settled.
+            return any(each.action is Action.THINK for each in self._tree.lineage(node))
         if step.action is Action.ANSWER:
             # Another answer can help only if this one is at odds with output that may be right.
             hopeless = step.printed_verdict in (Verdict.WRONG, Verdict.NO_ANSWER)

@@ -21,7 +21,7 @@ class Math(Task):
         return text
 
     def answer(self, steps: Sequence[Step]) -> str | None:
-        return last_boxed(steps[-1].reasoning)
+        return last_boxed("\n".join(step.reasoning for step in steps))
 
     async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
         return await self._grader.grade(golds, predicted)
