@@ -17,6 +17,7 @@ from .jobs.grade import grade as grade
 from .jobs.import_problems import import_problems as import_problems
 from .jobs.import_rstar import import_rstar as import_rstar
 from .jobs.job_file import load_job as load_job
+from .jobs.prompt import prompt as prompt
 from .jobs.query import connect as connect
 from .jobs.query import sql as sql
 from .jobs.regrade import regrade as regrade

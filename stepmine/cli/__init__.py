@@ -22,6 +22,7 @@ from stepmine.cli import (
     grade,
     import_problems,
     import_rstar,
+    prompt,
     recipes,
     regrade,
     repair,
@@ -64,6 +65,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Check and mend": {
         "doctor": doctor.command,
+        "prompt": prompt.command,
         "grade": grade.command,
         "regrade": regrade.command,
         "repair": repair.command,

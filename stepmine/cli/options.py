@@ -30,7 +30,7 @@ WorkspaceOption = Annotated[
     ),
 ]
 JobArgument = Annotated[
-    str, typer.Argument(metavar="JOB", help="A YAML file, or a preset: demo, round1 to round4.")
+    str, typer.Argument(metavar="JOB", help="A YAML file, or a preset such as demo or round1.")
 ]
 BeamOptions = Annotated[
     list[str] | None,

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from stepmine.concurrency import wait_for
 from stepmine.curation.backlog import Backlog, Scope
 from stepmine.evaluation.methods import METHODS
-from stepmine.formats import FORMATS, LINES
+from stepmine.formats import FORMATS, LINES, Format
 from stepmine.models import check_policy, check_reward
 from stepmine.pipelines.tools import GeneratorSetup
 from stepmine.problems.sources import find_sources
@@ -46,16 +46,22 @@ async def _grader() -> str:
     return "it tells right answers from wrong ones"
 
 
-def policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
+def generator(job: Job, spec: PolicySpec, workspace: Location) -> tuple[GeneratorSetup, Format]:
+    """A model of the job, with the prompts and the format that it writes in."""
     spec = _located(spec, job.round, workspace)
-    found = wait_for(check_policy(spec))
     in_words = spec.section != "policy" or _writes_in_words(job)
     format = FORMATS.find(LINES if in_words else spec.format).create()
-    setup = wait_for(ready(GeneratorSetup(spec, prompts(job, spec, format, in_words)), format))
+    return GeneratorSetup(spec, prompts(job, spec, format, in_words)), format
+
+
+def policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
+    setup, format = generator(job, spec, workspace)
+    found = wait_for(check_policy(setup.spec))
+    setup = wait_for(ready(setup, format))
     revision = f" at {found.revision[:12]}" if found.revision else ""
     lines = [f"the {spec.backend} back end finds {found.model}{revision}"]
     for url in spec.url if spec.backend == "server" else ():
-        step = wait_for(first_step(setup, format, url, _questions(job, workspace)))
+        step = wait_for(first_step(setup, format, url, questions(job, workspace)))
         lines.append(f"{public_url(url)} writes a step: {step.text[:120]!r}")
     return "\n".join(lines)
 
@@ -71,7 +77,7 @@ def classes(job: Job) -> str:
     return f"{' and '.join(found)} can be loaded"
 
 
-def _questions(job: Job, workspace: Location) -> list[str]:
+def questions(job: Job, workspace: Location) -> list[str]:
     """Some of the workspace's problems, or else one of our own."""
     with (
         suppress(StepmineError),

@@ -28,16 +28,22 @@ class Generator:
         self, tree: Tree, written: str, stop: tuple[str, ...], prompt: str = SOLVE
     ) -> SampleRequest:
         """A request to continue what is `written` of a solution. It is yet to be given its seed."""
-        asked, chat = render(self.prompts[prompt], tree.question, "", tree.passages), None
-        if self.spec.api == "chat":
-            opening = self.spec.opening_messages(asked.rstrip())
-            chat = Chat((*opening, *self.format.messages(written)), self.format.tools)
-        return SampleRequest(
-            prompt=asked + written,
-            seed=0,
-            max_tokens=self.spec.max_step_tokens,
-            temperature=self.spec.temperature,
-            top_p=self.spec.top_p,
-            stop=stop if self.spec.is_chat else stop + self.format.next_problem,
-            chat=chat,
-        )
+        return request(self.spec, self.format, self.prompts[prompt], tree, written, stop)
+
+
+def request(
+    spec: PolicySpec, format: Format, template: str, tree: Tree, written: str, stop: tuple[str, ...]
+) -> SampleRequest:
+    asked, chat = render(template, tree.question, "", tree.passages), None
+    if spec.api == "chat":
+        messages = *spec.opening_messages(asked.rstrip()), *format.messages(written)
+        chat = Chat(messages, format.tools)
+    return SampleRequest(
+        prompt=asked + written,
+        seed=0,
+        max_tokens=spec.max_step_tokens,
+        temperature=spec.temperature,
+        top_p=spec.top_p,
+        stop=stop if spec.is_chat else stop + format.next_problem,
+        chat=chat,
+    )

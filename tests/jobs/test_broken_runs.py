@@ -10,8 +10,8 @@ import yaml
 import stepmine
 from stepmine.formats import markers
 from stepmine.runs.kinds.generate import Generate
+from testbed.completions_server import error
 from testbed.rig import all_rows
-from tests.support.completions_server import error
 from tests.support.faulty_server import MARKER_TOKENS, job_for, serving
 from tests.support.simulated import import_simulated
 

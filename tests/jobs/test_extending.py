@@ -13,8 +13,8 @@ from aiohttp import web
 
 import stepmine
 from stepmine.runs.preflight import preflight
+from testbed.completions_server import CompletionsServer, on_a_thread
 from testbed.rig import all_rows, dask_cluster
-from tests.support.completions_server import CompletionsServer, on_a_thread
 from tests.support.simulated import import_simulated, simulated_job
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

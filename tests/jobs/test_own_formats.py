@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 import stepmine
+from testbed.chat_server import ChatServer, calling, multiplier, shown
+from testbed.completions_server import on_a_thread
 from testbed.rig import all_rows
-from tests.support.chat_server import ChatServer, calling, multiplier, shown
-from tests.support.completions_server import on_a_thread
 
 WAYS = [
     ("prose", "completions"),
@@ -200,3 +200,18 @@ def test_limits_follow_the_format_unless_the_job_sets_them():
 def test_settings_that_would_be_ignored_are_refused(policy, message):
     with pytest.raises(stepmine.UsageError, match=message):
         stepmine.load_job({"policy": {"model": "m"} | policy})
+
+
+def test_the_prompt_that_is_shown_is_the_one_that_a_preset_sends(serve, tmp_path):
+    with serve(multiplier("tool_calls")) as run:
+        ours = {f"policy.{key}": value for key, value in run.server.model.items()}
+        ours |= {"sandbox.backend": "process"}
+        stepmine.generate(
+            "thinking", workspace=run.workspace, problems=run.problems, overrides=ours
+        )
+        first, body = stepmine.prompt("thinking", workspace=run.workspace), run.server.searches[0]
+        assert (list(first.messages), list(first.tools)) == (body["messages"], body["tools"])
+        framed = stepmine.prompt("qwen-math", question="Why?", overrides=ours)
+    assert framed.text.startswith("[INST] Please integrate")
+    assert framed.text.endswith("\\boxed{}. Why? [/INST]")
+    assert framed.stop == ("```output",)

@@ -17,7 +17,7 @@ from stepmine.models import check_policy, open_policy
 from stepmine.schemas.errors import PolicyUnavailable, PromptTooLong
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Finish, SampleRequest
-from tests.support import completions_server
+from testbed import completions_server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENGINE_ARGS = {

@@ -21,7 +21,7 @@ from stepmine.models import check_reward, open_reward
 from stepmine.schemas.errors import RequestRejected, UsageError
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
-from tests.support import completions_server
+from testbed import completions_server
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -10,7 +10,7 @@ from stepmine.models import ModelInfo, chat_frame, check_policy, open_policy
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, UsageError
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import SampleRequest
-from tests.support.completions_server import MODEL, error, serving
+from testbed.completions_server import MODEL, error, serving
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SECRET = "s3cr3t-value"

@@ -26,7 +26,7 @@ from stepmine.models.torch.decoder import Decoder
 from stepmine.schemas.errors import PolicyUnavailable, PromptTooLong, UsageError
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.schemas.records import ScoreRequest
-from tests.support import completions_server
+from testbed import completions_server
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

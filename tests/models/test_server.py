@@ -12,7 +12,7 @@ from stepmine.models import open_policy
 from stepmine.schemas.errors import PolicyUnavailable, PromptTooLong, RequestRejected
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Finish, SampleRequest
-from tests.support.completions_server import CONTEXT, MODEL, error, serving
+from testbed.completions_server import CONTEXT, MODEL, error, serving
 
 REQUEST = SampleRequest("Tell me", seed=7, max_tokens=4, n=3, temperature=0.7, top_p=0.9)
 COUNT = SampleRequest("1, 2,", seed=0, max_tokens=20, stop=("4", "9"))

@@ -10,7 +10,7 @@ import stepmine
 from stepmine.sandbox import self_tests
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Execution, Status
-from tests.support.completions_server import MODEL, CompletionsServer, replying
+from testbed.completions_server import MODEL, CompletionsServer, replying
 from tests.support.sandboxes import sandbox_spec
 
 

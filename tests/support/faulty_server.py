@@ -5,8 +5,8 @@ from aiohttp import web
 from stepmine.formats import markers
 from stepmine.models.common import first_stop
 from stepmine.schemas.records import SampleRequest
+from testbed.completions_server import CompletionsServer, on_a_thread
 from testbed.simulation.policy import complete
-from tests.support.completions_server import CompletionsServer, on_a_thread
 
 MARKER_TOKENS = dict(enumerate(markers.STOPS, 50_000))
 

@@ -6,7 +6,7 @@ import re
 from stepmine.formats import lines
 from stepmine.models.common import first_stop
 from stepmine.schemas.records import Completion, Finish, SampleRequest
-from tests.support.completions_server import CompletionsServer, on_a_thread
+from testbed.completions_server import CompletionsServer, on_a_thread
 
 
 class Talker:

@@ -94,7 +94,7 @@ class CompletionsServer:
     async def _tokenize(self, request):
         body = await request.json()
         if "messages" in body:
-            text = f"{BOS}[INST] {body['messages'][0]['content']} [/INST]"
+            text = f"{BOS}[INST] {' '.join(m['content'] for m in body['messages'])} [/INST]"
         else:
             text = BOS * body["add_special_tokens"] + body["prompt"]
         return web.json_response({"tokens": list(map(ord, text))})

@@ -4,7 +4,7 @@ import json
 
 from aiohttp import web
 
-from tests.support.completions_server import MODEL, CompletionsServer
+from testbed.completions_server import MODEL, CompletionsServer
 
 
 class ChatServer(CompletionsServer):
