@@ -1,11 +1,20 @@
 """Whole jobs in the formats that models write untuned."""
 
+import asyncio
 import json
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 import stepmine
+from stepmine.formats.prose import Prose
+from stepmine.formats.tool_calls import ToolCalls
+from stepmine.models import open_policy
+from stepmine.models.templated import ChatTemplate
+from stepmine.schemas.model_specs import PolicySpec
+from stepmine.search.generator import Generator
+from stepmine.search.tree import Tree
 from testbed.chat_server import ChatServer, calling, multiplier, shown
 from testbed.completions_server import on_a_thread
 from testbed.rig import all_rows
@@ -17,6 +26,7 @@ WAYS = [
     ("fenced", "chat"),
     ("tool_calls", "chat"),
 ]
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ONE_ROLLOUT = {"search.rollouts": 1}
 
 
@@ -215,3 +225,26 @@ def test_the_prompt_that_is_shown_is_the_one_that_a_preset_sends(serve, tmp_path
     assert framed.text.startswith("[INST] Please integrate")
     assert framed.text.endswith("\\boxed{}. Why? [/INST]")
     assert framed.stop == ("```output",)
+
+
+def test_a_local_model_is_given_its_chat_template_and_branches_inside_a_turn():
+    spec = PolicySpec(model=SMOL, api="chat", system="Be brief.", format="prose", temperature=0)
+    tree, written = Tree("Count to five."), "1, 2, 3,"
+
+    async def continued():
+        async with open_policy(spec) as policy:
+            asked = Generator(policy, spec, {"solve": "{question}"}, Prose()).request(
+                tree, written, ()
+            )
+            with pytest.raises(stepmine.UsageError, match="leaves out tools"):
+                await policy.sample(replace(asked, chat=replace(asked.chat, tools=ToolCalls.tools)))
+            return ChatTemplate(spec).render(asked.chat), await policy.sample(
+                replace(asked, max_tokens=2)
+            )
+
+    prompt, (completion,) = asyncio.run(continued())
+    assert prompt == (
+        "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nCount to five.<|im_end|>\n"
+        "<|im_start|>assistant\n1, 2, 3,"
+    )
+    assert completion.text == " 4"
