@@ -6,7 +6,8 @@ _BLANK_LINES = re.compile(r"(?<=\S)[ \t\r]*\n(?:[ \t\r]*\n)+(?=[ \t]*\S)")
 _BLOCK = re.compile(
     r"```.*?```|\$\$.*?\$\$|(?<!\\)\\\[.*?\\\]|\\begin\{([\w*]+)\}.*?\\end\{\1\}", re.DOTALL
 )
-_LEADS_IN = re.compile(r"(?::[*_]*|^\s*(?:#+ .*|\*\*[^*]*\*\*|[-*_]{3,}))\Z")
+_HEADING = r"#+ .*|\*\*[^*]*\*\*|Step \d+\b[^\d=]*[^\W\d]|[-*_]{3,}"
+_LEADS_IN = re.compile(rf"(?::[*_]*|^\s*(?:{_HEADING}))\Z")
 _DISPLAY = re.compile(r"[ \t]*(?:\$\$|\\\[|\\begin\{)")
 
 

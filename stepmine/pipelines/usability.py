@@ -25,6 +25,8 @@ _REMEDIES = {
     _MISSING_LIBRARY: "The sandbox lacks that library. Use a prompt (policy.prompt_file) that asks "
     "for those that it has: the standard library, sympy, numpy, scipy and mpmath.",
     _DEPTH_LIMIT: "If the steps are good, raise search.max_depth.",
+    _NO_RESULT: "If the solution is good, but its answer is not in \\boxed{}, give the model an "
+    f"example in policy.prompt_file. If not: {_FOLLOW_THE_PROMPT}",
     _TOKEN_BUDGET: "Raise search.token_budget.",
 }
 _NO_TRY = (Status.MALFORMED, Status.TRUNCATED, _MISSING_LIBRARY, _TOKEN_BUDGET, _IDLE, _NO_RESULT)

@@ -215,7 +215,8 @@ def test_paragraphs_keep_math_code_and_headings_with_their_text():
         "## Plan\n\nWe add:\n\n1 + 1\n\n",
         "That gives\n\n\\[\na\n\nb\n\\]\n\n\n",
         "```\na\n\nb\n```\n \n",
-        "It costs $5.\n\n",
+        "Step 1: Find the cost\n\nIt costs $5.\n\n",
+        "Step 2: 5 + 5 = 10\n\n",
         "**Answer**\n\n$$2$$\n",
     ]
     assert paragraphs("".join(expected)) == expected
