@@ -1,13 +1,16 @@
 """Verifiers: the only place where a gold answer meets a tree."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Grade, Verdict
 from stepmine.search.tree import Node
 
-Verifier = Callable[[Node], Awaitable[Grade | None]]
-"""Grades the node at which a rollout ended; None for a dead end. It changes no node."""
+
+class Verifier(Protocol):
+    async def __call__(self, leaf: Node) -> Grade | None:
+        """Grade the node at which a rollout ended; None for a dead end. It changes no node."""
 
 
 class GoldVerifier:
