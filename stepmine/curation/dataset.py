@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from more_itertools import peekable
 
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
+from stepmine.curation.forms import Asking, Askings
 from stepmine.curation.json_values import with_plain_types
 from stepmine.curation.sinks import write_json, write_parquet
 from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
@@ -99,11 +100,12 @@ def write_splits(
     query: str,
     format: str,
     shape: Shape | None,
+    layout: ExampleLayout | None,
+    askings: Askings,
     validation: float,
     folder: Path,
 ) -> Written:
     """Stream the query's rows into a file for each split, in an order that is always the same."""
-    layout = TRAINERS[format].layouts[shape] if shape and format in TRAINERS else None
     extension = TRAINERS[format].extension if layout else format
     ordered = connection.sql(_ordered(connection, query, format, shape, validation))
     if format == "jsonl":
@@ -122,8 +124,12 @@ def write_splits(
             written.runs.update(pc.unique(rows["_run"]).drop_null().to_pylist())
             for split in pc.unique(rows["_split"]).to_pylist():
                 part = rows.filter(pc.equal(rows["_split"], split))
+                runs = part["_round"], part["_run"]
                 part = part.drop_columns(["_round", "_run", "_trainable", "_split"])
-                yield split, _convert(part, layout, written, split) if layout else part
+                if layout:
+                    asked = list(map(askings.of, *(each.to_pylist() for each in runs)))
+                    part = _convert(part, layout, asked, written, split)
+                yield split, part
                 written.rows[split] += len(part)
 
     with batches(connection, ordered, _BATCH_ROWS) as stream:
@@ -222,7 +228,13 @@ def _side_counts(returned: Sequence[str]) -> str:
     )
 
 
-def _convert(rows: pa.Table, layout: ExampleLayout, written: Written, split: str) -> pa.Table:
+def _convert(
+    rows: pa.Table,
+    layout: ExampleLayout,
+    askings: Sequence[Asking | None],
+    written: Written,
+    split: str,
+) -> pa.Table:
     for name in rows.column_names:
         if rows[name].null_count:
             raise UsageError(
@@ -231,10 +243,13 @@ def _convert(rows: pa.Table, layout: ExampleLayout, written: Written, split: str
             )
     for name in set(rows["format"].to_pylist()) - written.formats.keys():
         written.formats[name] = SOLUTION_FORMATS.find(name).create()
-    numbered = enumerate(rows.to_pylist(), written.rows[split])
+    numbered = enumerate(zip(rows.to_pylist(), askings, strict=True), written.rows[split])
     try:
         return layout.convert(
-            [row | {"index": i, "format": written.formats[row["format"]]} for i, row in numbered]
+            [
+                row | {"index": i, "format": written.formats[row["format"]], "asking": asking}
+                for i, (row, asking) in numbered
+            ]
         )
     except (AttributeError, IndexError, TypeError, pa.ArrowInvalid) as error:
         kinds = ", ".join(f"{each.name} {each.type}" for each in rows.schema)

@@ -7,7 +7,10 @@ from typing import Any
 from stepmine.formats.templates import QUESTION, render
 
 Row = Mapping[str, Any]
-"""A recipe's row, with its run's `Format` under the key `format`."""
+"""A recipe's row, with its run's `Format` under the key `format`.
+
+Under `asking` is its run's `Asking`, or None if the example takes the tuned prompt.
+"""
 
 
 class Shape(StrEnum):
@@ -43,8 +46,8 @@ def continuations(row: Row, prefix: str, *texts: str) -> list[str]:
     opening = row["format"].opening
     if not prefix and all(text.startswith(opening) for text in texts):
         prefix, texts = opening, tuple(text.removeprefix(opening) for text in texts)
-    template, passages = row["format"].tuned_prompt, row.get("passages", ())
-    return [render(template, row["question"], prefix, passages), *texts]
+    template = row["asking"].prompt if row["asking"] else row["format"].tuned_prompt
+    return [render(template, row["question"], prefix, row.get("passages", ())), *texts]
 
 
 def question(row: Row) -> str:

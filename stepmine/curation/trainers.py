@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -16,19 +16,22 @@ PLAIN = ("parquet", "jsonl")
 
 _TEXT = pa.string()
 _MESSAGES = pa.list_(pa.struct({"role": _TEXT, "content": _TEXT}))
-_VERBATIM = (
-    "{% for m in messages %}{{ m.content }}"
+_VERBATIM = {
+    "chat_template.jinja": "{% for m in messages %}{{ m.content }}"
     "{% if m.role == 'assistant' %}{{ eos_token }}{% endif %}{% endfor %}"
-)
+}
 
 
 @dataclass(frozen=True)
 class ExampleLayout:
-    columns: Mapping[str, pa.DataType]
+    columns: Mapping[str, pa.DataType | None]
+    """None leaves a column's type to its values."""
     values: Callable[[Row], Sequence[Any]]
     """A row's value for each column. Rows also carry `index`, their place in the split."""
     usage: str
     """How to train on it, as Markdown."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each further file that the trainer needs, by its name."""
 
     def convert(self, rows: Sequence[Row]) -> pa.Table:
         """The rows in this layout, plus `problem_id`, which trainers ignore, for tracing them."""
@@ -161,6 +164,7 @@ _VERL = {
         lambda row: [_chat(*solution(row))],
         "Run verl's SFT trainer with `data.train_files=train.parquet`. Raise `data.max_length` "
         "from 1024: a longer example stops the run." + _VERL_TEMPLATE,
+        _VERBATIM,
     ),
     Shape.PROMPTS: ExampleLayout(
         {
@@ -174,6 +178,7 @@ _VERL = {
         "Run verl with `data.train_files=train.parquet data.val_files=validation.parquet` and a "
         "`reward.custom_reward_function.path`, whose function gets every accepted gold in "
         "`extra_info`. Raise `data.max_prompt_length` from 512." + _VERL_TEMPLATE,
+        _VERBATIM,
     ),
 }
 
@@ -213,17 +218,20 @@ def check_format(format: str) -> None:
         )
 
 
-def companions(format: str, shape: Shape | None, splits: Collection[str]) -> dict[str, str]:
+def companions(format: str, layout: ExampleLayout, splits: Collection[str]) -> dict[str, str]:
     """The text of each further file that a trainer needs, by its name."""
-    if format == "verl":
-        return {"chat_template.jinja": _VERBATIM}
-    if format != "llama-factory" or shape is None:
-        return {}
-    roles = {"instruction": "prompt", "input": "query", "output": "response"}
+    if format != "llama-factory":
+        return dict(layout.files)
+    roles = {
+        "instruction": "prompt",
+        "input": "query",
+        "output": "response",
+        "conversations": "messages",
+    }
     entry = {
-        "formatting": "alpaca",
-        "ranking": shape is Shape.PAIRS,
-        "columns": {roles.get(name, name): name for name in _FACTORY[shape].columns},
+        "formatting": "sharegpt" if "conversations" in layout.columns else "alpaca",
+        "ranking": "chosen" in layout.columns,
+        "columns": {roles.get(name, name): name for name in layout.columns},
     }
     info = {split: {"file_name": f"{split}.jsonl", **entry} for split in splits}
     return {"dataset_info.json": json.dumps(info, indent=2) + "\n"}

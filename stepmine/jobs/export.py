@@ -12,6 +12,9 @@ from stepmine import __version__
 from stepmine.curation.card import card
 from stepmine.curation.catalog import VIEWS, open_catalog, query_errors
 from stepmine.curation.dataset import SPLIT_RULE, Written, check_shape, write_splits
+from stepmine.curation.examples import Shape
+from stepmine.curation.forms import Askings, Form, find_askings
+from stepmine.curation.own_forms import OWN_LAYOUTS, choose_layout
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
@@ -87,22 +90,29 @@ def export(
     store = Workspace.open(workspace)
     with _session(store, bound, round, memory_gb, up_to_round) as connection:
         shape = check_shape(bound.name, columns_of(connection, bound), format)
-        usage = TRAINERS[format].layouts[shape].usage if shape and format in TRAINERS else ""
         with staged_export(out, overwrite=overwrite) as folder:
             query, counts = select(connection, bound)
-            written = write_splits(connection, query, format, shape, validation, folder)
+            askings, form, layout = Askings(), Form.TUNED, None
+            if shape and format in TRAINERS:
+                askings = _askings(store, connection, query, shape)
+                form, layout = choose_layout(format, shape, askings)
+            usage = layout.usage if layout else ""
+            written = write_splits(
+                connection, query, format, shape, layout, askings, validation, folder
+            )
             counts = _settle(counts, written)
             _refuse_empty(bound, counts, written)
             lineage = _lineage(store, written, round)
             _refuse_changed_formats(lineage["runs"], written)
-            for name, text in companions(format, shape, written.files).items():
+            further = companions(format, layout, written.files) if layout else {}
+            for name, text in further.items():
                 (folder / name).write_text(text, "utf-8")
             formats = [each for _, each in sorted(written.formats.items())] or [Rstar()]
             manifest = {
                 "stepmine_version": __version__,
                 "format": format,
                 "shape": shape,
-                "prompt": formats[-1].tuned_prompt,
+                **({"prompt": formats[-1].tuned_prompt} if form is Form.TUNED else {"form": form}),
                 "markers": list(dict.fromkeys(m for each in formats for m in each.markers)),
                 "recipe": {
                     "name": bound.name,
@@ -148,6 +158,13 @@ def _session(
         connection.execute(f"SET threads = {connection.sql(f'SELECT {threads}').fetchall()[0][0]}")
         connection.execute(f"SET memory_limit = '{memory_gb}GB'")
         yield connection
+
+
+def _askings(store: Workspace, connection: Connection, query: str, shape: Shape) -> Askings:
+    if shape not in OWN_LAYOUTS:
+        return Askings()
+    names_runs = shape is Shape.SOLUTIONS and {"round", "run"} <= {*connection.sql(query).columns}
+    return find_askings(connection, query, read_manifests(store), names_runs)
 
 
 def _settle(counts: Funnel, written: Written) -> Funnel:

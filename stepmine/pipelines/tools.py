@@ -25,6 +25,8 @@ from stepmine.store.workspace import Workspace
 class GeneratorSetup:
     spec: PolicySpec
     prompts: Mapping[str, str]
+    unframed: Mapping[str, str] | None = None
+    """The prompts as they were before a chat template was put around them."""
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,12 @@ def describe(plan: RunPlan, revision: str | None = None) -> dict[str, Any]:
     """The manifest of a planned run. `revision` is the policy's."""
     toolset, retrieval = plan.toolset, plan.toolset.retrieval
     prompts = dict(toolset.generators["policy"].prompts) if "policy" in toolset.generators else {}
+    unframed = toolset.generators["policy"].unframed if prompts else None
     prober = retrieval and retrieval.spec.mode == "probe" and retrieval.spec.prober
     return new_manifest(plan.kind.kind, plan.kind.run, plan.settings) | {
         "model_revision": revision,
         "prompt": prompts if len(prompts) > 1 else prompts.get(SOLVE),
+        **({"message": unframed[SOLVE]} if unframed and SOLVE in unframed else {}),
         "reward_calibration": toolset.reward and asdict(toolset.reward.calibration),
         "weights": {spec.section: fingerprint(spec.model) for spec in toolset.models},
         "code": code_versions(toolset, plan.plugins),

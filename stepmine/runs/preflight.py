@@ -67,9 +67,8 @@ async def in_chat_template(setup: GeneratorSetup) -> GeneratorSetup:
     if not setup.spec.chat_template:
         return setup
     before, after = await chat_frame(setup.spec)
-    return replace(
-        setup, prompts={k: before + v.rstrip() + after for k, v in setup.prompts.items()}
-    )
+    framed = {k: before + v.rstrip() + after for k, v in setup.prompts.items()}
+    return replace(setup, prompts=framed, unframed=setup.prompts)
 
 
 async def first_step(

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+from jinja2 import TemplateError
 
+from stepmine.curation import loss_mask
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.train_specs import RECIPES
 from stepmine.training.request import TrainRequest
@@ -29,7 +31,9 @@ def read_splits(data: Path, objective: str, cache: Path) -> Any:
         for name, file in files.items()
         if Path(file).is_file()
     }
-    columns = _COLUMNS[objective]
+    columns: tuple[str, ...] = _COLUMNS[objective]
+    if objective == "policy" and "train" in found and "messages" in found["train"].column_names:
+        columns = ("messages",)
     if "train" not in found or not {*columns, "problem_id"} <= {*found["train"].column_names}:
         raise UsageError(
             f"{data} must hold train.parquet with {', '.join(columns)} and problem_id. Make "
@@ -68,6 +72,8 @@ def tokenized(request: TrainRequest, tokenizer: Any, max_length: int) -> tuple[A
 
 def _solution(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
     """The search gives the model whole prompts, so no token may span the prompt's end."""
+    if "messages" in row or "output_spans" in row:
+        return _masked(row, tokenizer)
     prompt = tokenizer.encode(row["prompt"], verbose=False)
     whole = tokenizer.encode(row["prompt"] + row["completion"], verbose=False)
     if whole[: len(prompt)] != prompt:
@@ -75,6 +81,17 @@ def _solution(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
     whole.append(tokenizer.eos_token_id)
     labels = [-100] * len(prompt) + whole[len(prompt) :]
     return {"input_ids": whole, "labels": labels, "length": len(whole)}
+
+
+def _masked(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
+    try:
+        tokens = loss_mask.tokenize(row, tokenizer)
+    except (TemplateError, ValueError) as error:
+        raise UsageError(
+            f"{tokenizer.name_or_path} cannot be trained on an example of {row['problem_id']}. "
+            f"{error} Start from a model whose chat template shows all that was searched."
+        ) from None
+    return tokens | {"length": len(tokens["input_ids"])}
 
 
 def _pair(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:

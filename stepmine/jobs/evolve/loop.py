@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from stepmine.formats import FORMATS
 from stepmine.jobs.evolve.plan import round_job
 from stepmine.jobs.evolve.stages import OnStageProgress, Stages
 from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
 from stepmine.models.hub import check_model, require_extra
+from stepmine.models.templated import ChatTemplate
 from stepmine.runs.models import guiding_reward, needs_folder
 from stepmine.runs.projection import Interval
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec
+from stepmine.schemas.records import Chat
 from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
@@ -104,6 +107,15 @@ def _check(job: Job, store: Workspace) -> None:
         require_trainer(plan.policy_training)
         require_trainer(plan.reward_training)
         check_model(PolicySpec(model=plan.policy_training.model))
+        _check_template(round_job(job, job.round + 1).policy, plan.policy_training.model)
+
+
+def _check_template(tuned: PolicySpec, base: str) -> None:
+    """A tuned policy is trained and asked in the chat template of its base model."""
+    if tuned.is_chat:
+        tools = FORMATS.find(tuned.format).create().tools
+        template = ChatTemplate(tuned.model_copy(update={"model": base}))
+        template.render(Chat(tuple(tuned.opening_messages("Hello.")), tools))
 
 
 class _Loop:

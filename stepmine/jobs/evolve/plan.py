@@ -3,32 +3,46 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stepmine.formats import FORMATS
 from stepmine.jobs.job_file import load_job
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import EvaluateSpec, Job
-from stepmine.schemas.model_specs import ModelSpec
+from stepmine.schemas.model_specs import ModelSpec, PolicySpec
 from stepmine.store.models import model_name
 
 _OWN_SECTIONS = ("policy", "reward", "search", "sandbox", "run", "seed", "retrieval")
+_TUNED = {
+    "api": "completions",
+    "prompt": "tuned",
+    "prompt_file": None,
+    "system": None,
+    "chat_template": False,
+    "thinking": None,
+}
+"""How a policy is asked once it is trained, unless its format is conversational."""
 
 
 def round_job(job: Job, round: int) -> Job:
     """The first round is the job itself. Each later one has the models of the round before."""
     settings: dict[str, Any] = {"round": round, "problems": None}
+    overrides = dict(_dotted(job.evolve.by_round.get(round, {})))
     if round > job.round:
         backend = job.evolve.backend or ("torch" if job.policy.backend == "torch" else "vllm")
         own = {"backend": backend, "revision": None, "url": ()}
-        settings["policy"] = job.policy.model_dump() | own | {
+        policy = job.policy.model_dump() | own | _as_trained(round_job(job, round - 1).policy)
+        if overrides.get("policy.backend", backend) != "server":
+            extra = policy["extra_body"]
+            policy["extra_body"] = {
+                key: extra[key] for key in extra.keys() & {"chat_template_kwargs"}
+            }
+        settings["policy"] = policy | {
             "model": model_name("policy", round - 1),
-            "prompt": "tuned",
-            "prompt_file": None,
-            "chat_template": False,
-        }  # fmt: skip
+            "continues_turns": None,
+        }
         settings["reward"] = None
         if job.evolve.reward_from is not None and round >= job.evolve.reward_from:
             shared = job.policy.model_dump(include=set(ModelSpec.model_fields))
             settings["reward"] = shared | own | {"model": model_name("reward", round - 1)}
-    overrides = dict(_dotted(job.evolve.by_round.get(round, {})))
     if foreign := [key for key in overrides if key.partition(".")[0] not in _OWN_SECTIONS]:
         raise UsageError(
             f"evolve.by_round.{round} cannot set {foreign[0]}. It takes {', '.join(_OWN_SECTIONS)}."
@@ -37,6 +51,13 @@ def round_job(job: Job, round: int) -> Job:
         return load_job(job.model_dump() | settings, overrides)
     except UsageError as error:
         raise UsageError(f"With evolve.by_round.{round}: {error}") from None
+
+
+def _as_trained(before: PolicySpec) -> dict[str, Any]:
+    """The settings that ask a policy as the examples of the one `before` it do."""
+    if FORMATS.find(before.format).create().conversational:
+        return before.model_dump(include={*_TUNED, "format", "extra_body"})
+    return dict(_TUNED)
 
 
 def greedy_job(job: Job, round: int, name: str, limit: int | None) -> Job:
