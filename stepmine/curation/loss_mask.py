@@ -5,7 +5,6 @@ Exports carry a copy of this file, so it imports nothing of stepmine's.
 
 import json
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
 from typing import Any
 
 NO_LOSS = -100
@@ -55,9 +54,9 @@ def _conversation(row: Mapping[str, Any], tokenizer: Any) -> tuple[str, list[Spa
         if message["role"] != "assistant":
             continue
         prompt = rendered(index, opens_turn=True)
-        if not text.startswith(commonprefix([prompt, rendered(index)])):
+        if not text.startswith(_shared_start(prompt, rendered(index))):
             raise ValueError("The chat template rewrites earlier turns.")
-        start, end = len(commonprefix([prompt, text])), len(text.rstrip())
+        start, end = len(_shared_start(prompt, text)), len(text.rstrip())
         if index + 1 < len(messages):
             tokens = tokenizer.encode(rendered(index + 1).rstrip(), add_special_tokens=False)
             closing = tokenizer.decode(tokens[-1:])
@@ -66,6 +65,11 @@ def _conversation(row: Mapping[str, Any], tokenizer: Any) -> tuple[str, list[Spa
             raise ValueError("The chat template leaves out thinking, or part of a reply.")
         turns.append((start, end))
     return text, turns
+
+
+def _shared_start(one: str, other: str) -> str:
+    differing = (i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return one[: next(differing, len(other))]
 
 
 def _said(message: Mapping[str, Any]) -> list[str]:

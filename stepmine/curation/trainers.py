@@ -37,7 +37,7 @@ class ExampleLayout:
         """The rows in this layout, plus `problem_id`, which trainers ignore, for tracing them."""
         columns = zip(*map(self.values, rows), strict=True)
         arrays = {
-            name: pa.array(values, kind)
+            name: _array(values, kind)
             for (name, kind), values in zip(self.columns.items(), columns, strict=True)
         }
         return pa.table(arrays | {"problem_id": [row["problem_id"] for row in rows]})
@@ -47,6 +47,12 @@ class ExampleLayout:
 class Trainer:
     extension: str
     layouts: Mapping[Shape, ExampleLayout]
+
+
+def _array(values: Sequence[Any], kind: pa.DataType | None) -> pa.Array:
+    if kind == pa.list_(pa.json_()):  # Arrow makes these only from lists of strings.
+        return pa.array(values, pa.list_(_TEXT)).cast(kind)
+    return pa.array(values, kind)
 
 
 def _texts(*names: str) -> dict[str, pa.DataType]:

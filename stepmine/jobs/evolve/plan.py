@@ -28,7 +28,7 @@ def round_job(job: Job, round: int) -> Job:
     overrides = dict(_dotted(job.evolve.by_round.get(round, {})))
     if round > job.round:
         backend = job.evolve.backend or ("torch" if job.policy.backend == "torch" else "vllm")
-        own = {"backend": backend, "revision": None, "url": ()}
+        own: dict[str, Any] = {"backend": backend, "revision": None, "url": ()}
         policy = job.policy.model_dump() | own | _as_trained(round_job(job, round - 1).policy)
         if overrides.get("policy.backend", backend) != "server":
             extra = policy["extra_body"]
