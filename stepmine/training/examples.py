@@ -86,7 +86,7 @@ def _solution(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
 def _masked(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
     try:
         tokens = loss_mask.tokenize(row, tokenizer)
-    except (TemplateError, ValueError) as error:
+    except (TemplateError, TypeError, ValueError) as error:  # A template is a program.
         raise UsageError(
             f"{tokenizer.name_or_path} cannot be trained on an example of {row['problem_id']}. "
             f"{error} Start from a model whose chat template shows all that was searched."

@@ -241,7 +241,7 @@ def test_a_folder_that_must_stay_is_filled(one_tree, tmp_path, monkeypatch, kind
 
 
 def test_an_interrupted_export_leaves_nothing(forest, tmp_path, monkeypatch):
-    def interrupt(rows, layout, written, split):
+    def interrupt(rows, layout, askings, written, split):
         assert not (tmp_path / "out").exists()
         if written.rows:
             raise KeyboardInterrupt
