@@ -91,6 +91,8 @@ async def _check_sandbox(spec: SandboxSpec, record: _Record) -> None:
         brief = spec.model_copy(update={"timeout_seconds": _TIMEOUT_SECONDS})
         async with open_sandbox(brief) as sandbox:
             record.passed("sandbox", f"the {spec.backend} back end starts")
+            if spec.packages:
+                record.passed("sandbox packages", f"it imports {', '.join(spec.packages)}")
             for self_test in self_tests.SELF_TESTS:
                 name = f"sandbox {self_test.__name__}"
                 with record.failures(name):

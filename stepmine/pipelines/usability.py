@@ -22,8 +22,9 @@ _REMEDIES = {
     f"the model's context, or shorten the prompt. If not: {_FOLLOW_THE_PROMPT}",
     Status.TIMEOUT: "If the code is good, raise sandbox.timeout_seconds.",
     Status.MEMORY: "If the code is good, raise sandbox.memory_mb.",
-    _MISSING_LIBRARY: "The sandbox lacks that library. Use a prompt (policy.prompt_file) that asks "
-    "for those that it has: the standard library, sympy, numpy, scipy and mpmath.",
+    _MISSING_LIBRARY: "The sandbox lacks that library. Install it and list it in "
+    "sandbox.packages, or use a prompt (policy.prompt_file) that asks for those that it always "
+    "has: the standard library, sympy, numpy, scipy and mpmath.",
     _DEPTH_LIMIT: "If the steps are good, raise search.max_depth.",
     _TOKEN_BUDGET: "Raise search.token_budget.",
 }

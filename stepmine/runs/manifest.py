@@ -25,8 +25,9 @@ from stepmine.tasks.math import GRADER_VERSION
 
 log = logging.getLogger(__name__)
 
-_UNUSED = {"reward.model": None, "discriminator.model": None, "retrieval.mode": "never"}
-"""What it means that a manifest lacks a section."""
+_UNUSED: Identity = {"reward.model": None, "discriminator.model": None, "retrieval.mode": "never"}
+_UNUSED |= {"sandbox.packages": []}
+"""What it means that a manifest lacks a section or a key."""
 
 
 def new_manifest(kind: str, run: str, settings: Mapping[str, Any]) -> dict[str, Any]:

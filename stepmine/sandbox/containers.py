@@ -15,8 +15,9 @@ import docker
 from docker.errors import DockerException
 from docker.types import LogConfig
 
-from stepmine.sandbox.guest.settings import MAX_SCRATCH_BYTES, MAX_THREADS
+from stepmine.sandbox.guest.settings import MAX_SCRATCH_BYTES, MAX_THREADS, HostFiles
 from stepmine.sandbox.image import ensure_image, reason
+from stepmine.sandbox.packages import Packages
 from stepmine.sandbox.server import Channel, ServerFault, arguments, environment
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.job import SandboxSpec
@@ -28,6 +29,8 @@ _SCRATCH = "/scratch"
 _NOBODY = 65534
 _SERVER_MB = 512
 """Room for the server and the scratch space, so that a step hits its own memory limit first."""
+_PACKAGES_MB = 1024
+"""More room, for a server that has imported `sandbox.packages`."""
 _API_SECONDS = 120
 _ABANDONED_SECONDS = 600
 _FRAME = struct.Struct(">4xI")
@@ -41,14 +44,14 @@ class DockerBackend:
     )
     contained = True
 
-    def __init__(self, spec: SandboxSpec) -> None:
-        self.packages: dict[str, str] = {}
+    def __init__(self, spec: SandboxSpec, packages: Packages) -> None:
+        self.host_files = HostFiles(modules={}, metadata={}, readable=[])
         self._spec = spec
         self._owner = f"{os.getpid()}-{secrets.token_hex(4)}"
         try:
             self._client = docker.from_env(timeout=_API_SECONDS, max_pool_size=64)
             self._check_engine()
-            self._image = ensure_image(self._client, spec)
+            self._image = ensure_image(self._client, spec, packages)
             self._remove_abandoned()
         except _ENGINE_ERRORS as error:
             where = os.environ.get("DOCKER_HOST") or "the current Docker context"
@@ -78,7 +81,8 @@ class DockerBackend:
         self._client.close()
 
     def _config(self) -> dict[str, Any]:
-        memory = f"{self._spec.memory_mb + _SERVER_MB}m"
+        room = _SERVER_MB + (_PACKAGES_MB if self._spec.packages else 0)
+        memory = f"{self._spec.memory_mb + room}m"
         scratch = f"rw,noexec,nosuid,nodev,uid={_NOBODY},size={4 * MAX_SCRATCH_BYTES},nr_inodes=64k"
         host = self._client.api.create_host_config(
             network_mode="none",

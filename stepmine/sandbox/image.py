@@ -3,26 +3,69 @@
 import hashlib
 import io
 import logging
+import tarfile
+from collections.abc import Iterable
 from importlib.resources import files
 
 import docker
-from docker.errors import BuildError, DockerException, ImageNotFound
+from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
+from stepmine.sandbox.packages import BUILT_IN, Library, Packages
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.job import SandboxSpec
 
 log = logging.getLogger(__name__)
 
 
-def ensure_image(client: docker.DockerClient, spec: SandboxSpec) -> str:
+def ensure_image(client: docker.DockerClient, spec: SandboxSpec, packages: Packages) -> str:
     """Find, pull or build the image. Return its id, which unlike a tag cannot change mid-job."""
-    dockerfile = files(__package__).joinpath("Dockerfile").read_bytes()
-    version = hashlib.sha256(dockerfile + spec.base_image.encode()).hexdigest()[:12]
-    name = spec.image or f"stepmine-sandbox:{version}"
+    if spec.image:
+        return _find(client, spec.image) or _pull(client, spec.image)
+    try:
+        image = _built(client, spec.base_image, {"Dockerfile": _packaged("Dockerfile")})
+    except (BuildError, APIError) as error:
+        raise SandboxUnavailable(
+            f"The sandbox image cannot be built on {spec.base_image}: {reason(error)}\n"
+            "Without access to a registry and PyPI, set sandbox.base_image to a local image with "
+            "Python 3.11 or later, sympy, numpy and scipy."
+        ) from error
+    requirements = _pins(packages.listed)
+    if not requirements:
+        return image
+    context = {
+        "Dockerfile": _packaged("packages.Dockerfile"),
+        "requirements.txt": requirements,
+        "constraints.txt": _pins(packages.libraries),
+    }
+    try:
+        return _built(client, image, context)
+    except (BuildError, APIError) as error:
+        raise SandboxUnavailable(
+            f"sandbox.packages cannot be installed in the sandbox image: {reason(error)}\n"
+            "The build needs pip and PyPI, and a sandbox.base_image whose Python these versions "
+            f"support: {', '.join(requirements.decode().split())}. Or build an image that has "
+            "them, and set sandbox.image."
+        ) from error
+
+
+def _pins(libraries: Iterable[Library]) -> bytes:
+    """Lines of `name==version` for pip. The built-in libraries keep the Dockerfile's versions."""
+    # `public` drops the `+cpu` of `2.6.0+cpu`, since PyPI has no such versions.
+    lines = {
+        f"{each.name}=={each.version.public}\n" for each in libraries if each.name not in BUILT_IN
+    }
+    return "".join(sorted(lines)).encode()
+
+
+def _packaged(name: str) -> bytes:
+    return files(__package__).joinpath(name).read_bytes()
+
+
+def _find(client: docker.DockerClient, name: str) -> str | None:
     try:
         return str(client.images.get(name).id)
     except ImageNotFound:
-        return _pull(client, name) if spec.image else _build(client, name, dockerfile, spec)
+        return None
 
 
 def _pull(client: docker.DockerClient, name: str) -> str:
@@ -36,22 +79,28 @@ def _pull(client: docker.DockerClient, name: str) -> str:
         ) from error
 
 
-def _build(client: docker.DockerClient, name: str, dockerfile: bytes, spec: SandboxSpec) -> str:
-    log.info("Building the sandbox image %s on %s. This happens once.", name, spec.base_image)
-    try:
-        image, _ = client.images.build(
-            fileobj=io.BytesIO(dockerfile),
-            tag=name,
-            buildargs={"BASE_IMAGE": spec.base_image},
-            rm=True,
-            forcerm=True,
-        )
-    except DockerException as error:
-        raise SandboxUnavailable(
-            f"The sandbox image cannot be built on {spec.base_image}: {reason(error)}\n"
-            "Without access to a registry and PyPI, set sandbox.base_image to a local image with "
-            "Python 3.11 or later, sympy, numpy and scipy."
-        ) from error
+def _built(client: docker.DockerClient, base: str, context: dict[str, bytes]) -> str:
+    """The image that these files make of the base. It is built once, and tagged by their hash."""
+    version = hashlib.sha256(b"\0".join(context.values()) + base.encode()).hexdigest()[:12]
+    name = f"stepmine-sandbox:{version}"
+    if found := _find(client, name):
+        return found
+    log.info("Building the sandbox image %s on %s. This happens once.", name, base)
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path, content in context.items():
+            member = tarfile.TarInfo(path)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    archive.seek(0)
+    image, _ = client.images.build(
+        fileobj=archive,
+        custom_context=True,
+        tag=name,
+        buildargs={"BASE_IMAGE": base},
+        rm=True,
+        forcerm=True,
+    )
     return str(image.id)
 
 

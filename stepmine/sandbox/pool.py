@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from queue import SimpleQueue
 
+from stepmine.sandbox.packages import Packages, find_packages
 from stepmine.sandbox.server import Backend
 from stepmine.sandbox.server_pool import ServerPool
 from stepmine.schemas.errors import SandboxUnavailable
@@ -34,16 +35,16 @@ async def open_sandbox(spec: SandboxSpec) -> AsyncIterator[Sandbox]:
         await asyncio.to_thread(pool.close)
 
 
-def _backend(spec: SandboxSpec) -> Backend:
+def _backend(spec: SandboxSpec, packages: Packages) -> Backend:
     match spec.backend:
         case "process":
             from stepmine.sandbox.process import ProcessBackend
 
-            return ProcessBackend()
+            return ProcessBackend(packages)
         case "docker":
             from stepmine.sandbox.containers import DockerBackend
 
-            return DockerBackend(spec)
+            return DockerBackend(spec, packages)
 
 
 def available_cores() -> int:
@@ -67,8 +68,9 @@ class _QueuedSandbox:
         with self._lock:  # If the caller is cancelled meanwhile, `close` waits for this.
             if self.closed:
                 return
-            self._backend = _backend(self._spec)
-            self._servers = ServerPool(self._spec, self._backend)
+            packages = find_packages(self._spec)
+            self._backend = _backend(self._spec, packages)
+            self._servers = ServerPool(self._spec, self._backend, packages)
             self._started = True
             self._servers.check()
             for _ in range(self._workers):

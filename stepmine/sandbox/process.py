@@ -9,10 +9,11 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from stepmine.sandbox.guest import scratch
+from stepmine.sandbox.guest.settings import HostFiles
+from stepmine.sandbox.packages import BUILT_IN, Packages
 from stepmine.sandbox.server import Channel, ServerFault, arguments, environment
 from stepmine.schemas.errors import SandboxUnavailable
 
-_PACKAGES = ("sympy", "mpmath", "numpy", "scipy")
 _USE_DOCKER = "start Docker and use `--set sandbox.backend=docker`"
 
 
@@ -20,13 +21,13 @@ class ProcessBackend:
     remedy = f"Where this machine cannot confine a process, {_USE_DOCKER}."
     contained = False
 
-    def __init__(self) -> None:
+    def __init__(self, packages: Packages) -> None:
         if sys.platform != "linux":
             raise SandboxUnavailable(
                 f"The process sandbox needs Linux, and this is {sys.platform}. Install Docker "
                 f"Desktop, Colima or another engine; then {_USE_DOCKER}."
             )
-        self.packages = {name: _folder(name) for name in _PACKAGES}
+        self.host_files = _host_files(packages)
 
     def launch(self) -> "_Child":
         try:
@@ -36,6 +37,20 @@ class ProcessBackend:
 
     def close(self) -> None:
         """Closing each channel has already removed everything."""
+
+
+def _host_files(packages: Packages) -> HostFiles:
+    files = HostFiles(modules={}, metadata={}, readable=[])
+    for library in packages.libraries:
+        files["modules"] |= library.modules
+        files["metadata"][library.name] = library.metadata_folder
+        files["readable"] += library.paths
+    for name in BUILT_IN:
+        folder = _folder(name)
+        files["modules"][name] = os.path.join(folder, "__init__.py")
+        # Wheels keep their shared libraries next door.
+        files["readable"] += [folder, folder + ".libs"]
+    return files
 
 
 def _folder(package: str) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Protocol
 
-from stepmine.sandbox.guest.settings import REPLAY_SLACK, STARVED_SECONDS, Settings
+from stepmine.sandbox.guest.settings import REPLAY_SLACK, STARVED_SECONDS, HostFiles, Settings
 from stepmine.schemas.records import Execution, Status
 
 _SLOW_SECONDS = 0.5
@@ -49,7 +49,7 @@ class Channel(ABC):
 class Backend(Protocol):
     remedy: str
     """What to try when servers keep failing."""
-    packages: dict[str, str]
+    host_files: HostFiles
     contained: bool
 
     def launch(self) -> Channel:

@@ -5,10 +5,12 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from stepmine.sandbox.guest.settings import Settings
+from stepmine.sandbox.packages import Packages
 from stepmine.sandbox.server import Backend, Server, ServerFault
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.job import SandboxSpec
@@ -19,34 +21,52 @@ log = logging.getLogger(__name__)
 _RETRIES = 7
 """With their pauses, about 15 s: enough for a Docker engine to restart."""
 _NUMERIC = re.compile("numpy|scipy")
+_ALL_BUILT_IN = ("sympy", "numpy", "scipy")
 
-Preload = tuple[str, ...]
+
+class Preload(NamedTuple):
+    """What a server imports before it forks."""
+
+    built_in: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
 
 
-def _preload(steps: Sequence[str]) -> Preload:
-    """The fewest libraries that cover a program's imports. A smaller server forks faster."""
-    text = "\n".join(steps)
-    if _NUMERIC.search(text):
-        return ("sympy", "numpy", "scipy")
-    return ("sympy",) if "sympy" in text or "mpmath" in text else ()
+def _import_pattern(modules: set[str]) -> re.Pattern[str] | None:
+    """Matches a line that imports any of the modules. The name alone may be a word, as `six` is."""
+    if not modules:
+        return None
+    names = "|".join(map(re.escape, modules))
+    return re.compile(rf"\b(from\s+|(import|import_module|__import__)\b.*\b)({names})\b")
 
 
 class ServerPool:
     """Thread-safe. A server runs one caller's program at a time."""
 
-    def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
+    def __init__(self, spec: SandboxSpec, backend: Backend, packages: Packages) -> None:
         self._spec, self._backend = spec, backend
+        # A package may import numpy at any time, and numpy is seeded only if it is preloaded.
+        self._with_packages = Preload(_ALL_BUILT_IN, tuple(packages.imports))
+        self._package_import = _import_pattern(packages.module_names())
         self._lock = threading.Lock()
         self._idle: defaultdict[Preload, list[Server]] = defaultdict(list)
         self._servers: set[Server] = set()
         self._closed = threading.Event()
 
     def check(self) -> None:
-        """Start the first server, so that a sandbox that cannot work says so at once."""
+        """Start the first servers, so that a sandbox that cannot work says so at once."""
         try:
-            self._idle[()].append(self._start(()))
+            self._idle[Preload()].append(self._start(Preload()))
         except ServerFault as fault:
             raise self._unavailable("cannot start", fault) from fault
+        if self._package_import:
+            try:
+                self._idle[self._with_packages].append(self._start(self._with_packages))
+            except ServerFault as fault:
+                raise SandboxUnavailable(
+                    f"The {self._spec.backend} sandbox cannot load sandbox.packages: {fault}.\n"
+                    "List any other library that it needs there too. If you set sandbox.image, "
+                    "install them all in that image."
+                ) from fault
 
     def run(self, steps: Sequence[str], on_slow: Callable[[], None]) -> Execution:
         """Raises SandboxUnavailable after faults on several fresh servers in a row."""
@@ -81,8 +101,17 @@ class ServerPool:
         for server in idle:
             self._discard(server)
 
+    def _preload(self, steps: Sequence[str]) -> Preload:
+        """The fewest libraries that cover a program's imports. A smaller server forks faster."""
+        text = "\n".join(steps)
+        if self._package_import and self._package_import.search(text):
+            return self._with_packages
+        if _NUMERIC.search(text):
+            return Preload(_ALL_BUILT_IN)
+        return Preload(("sympy",) if "sympy" in text or "mpmath" in text else ())
+
     def _attempt(self, steps: Sequence[str], on_slow: Callable[[], None], fresh: bool) -> Execution:
-        preload = _preload(steps)
+        preload = self._preload(steps)
         with self._lock:
             idle = self._idle[preload]
             server = idle.pop() if idle and not fresh else None
@@ -104,8 +133,9 @@ class ServerPool:
             timeout_seconds=spec.timeout_seconds,
             memory_mb=spec.memory_mb,
             max_output_bytes=spec.max_output_bytes,
-            preload=list(preload),
-            packages=backend.packages,
+            preload=list(preload.built_in),
+            packages=list(preload.packages),
+            host_files=backend.host_files,
             contained=backend.contained,
         )
         server = Server(backend.launch(), settings)

@@ -1,10 +1,12 @@
 """The job file, as small picklable specs from which a worker builds its live objects."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
+    field_validator,
     model_validator,
 )
 
@@ -136,10 +138,23 @@ class SandboxSpec(Spec):
     timeout_seconds: Seconds = 10
     memory_mb: int = Field(default=1024, ge=64, le=1 << 20)
     max_output_bytes: int = Field(default=8192, ge=1, le=1 << 24)
+    packages: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     workers: Operational[Count | None] = None
     image: Operational[str | None] = None
     base_image: Operational[str] = "python:3.11-slim"
     runtime: Operational[str | None] = None
+
+    @field_validator("packages")
+    @classmethod
+    def _plain_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Sorted, so that their order is no part of a run's identity."""
+        for name in names:
+            if not re.fullmatch(r"\w+([.-]\w+)*", name, re.ASCII):
+                raise ValueError(
+                    f"{name!r} is not a library's name; list installed libraries with no version, "
+                    "extras or URL, such as [pandas, networkx]"
+                )
+        return tuple(sorted(set(names)))
 
 
 class RunSpec(Spec):

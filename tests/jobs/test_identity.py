@@ -5,6 +5,7 @@ import json
 import pytest
 
 import stepmine
+from stepmine.schemas.errors import PolicyUnavailable
 from tests.support.faulty_server import job_for, serving
 from tests.support.simulated import import_simulated
 
@@ -59,6 +60,13 @@ def test_an_evaluation_under_its_released_name_resumes(tmp_path):
     path = workspace / f"manifests/round=1/{name}.json"
     manifest = json.loads(path.read_text())
     manifest["job"]["policy"]["url"] = job["policy"]["url"]
+    del manifest["job"]["sandbox"]["packages"]  # That release had no such key.
     path.write_text(json.dumps(manifest))
     found = stepmine.evaluate(job, workspace=workspace)
     assert (found.run, found.done, found.this_call.problems) == (name, 2, 0)
+
+    job["sandbox"] = job.get("sandbox", {}) | {"packages": "networkx"}
+    with pytest.raises(stepmine.UsageError, match=r"sandbox.packages: \[\], now \['networkx'\]"):
+        stepmine.evaluate(job, overrides=[f"evaluate.name={name}"], workspace=workspace)
+    with pytest.raises(PolicyUnavailable):  # A new run starts, and finds no server.
+        stepmine.evaluate(job, overrides=["policy.outage_seconds=0.1"], workspace=workspace)

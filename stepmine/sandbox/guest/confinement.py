@@ -89,8 +89,7 @@ def _ruleset(settings: Settings) -> int | None:
     _check(ruleset, "Landlock")
 
     readable = [*_SYSTEM, *sys.path, os.path.join(sys.base_prefix, "lib")]
-    for folder in settings.packages.values():
-        readable += [folder, folder + ".libs"]  # Wheels keep their shared libraries next door.
+    readable += settings.host_files["readable"]
     rules = dict.fromkeys(filter(os.path.exists, readable), _READ)
     rules |= {os.devnull: _READ | _WRITE, ".": _READ | _WRITE | _MANAGE}
     for path, access in rules.items():

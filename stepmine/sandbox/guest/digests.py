@@ -29,19 +29,22 @@ _PLAIN_DATA = (int, float, complex, str, bytes, tuple, list, dict, set, frozense
 _named: dict[int, tuple[object, str]] = {}
 """Each object that a preloaded library exports, with its digest, by id. Holding it pins the id."""
 _initial_state: dict[str, object] = {}
+_unknown_state: set[str] = set()
+"""The modules of `sandbox.packages`. Each may keep state that no digest covers."""
 
 
 class _NoDigest(Exception):
     """A value, or the whole program's state, cannot be given a reliable digest."""
 
 
-def record_libraries(modules: list[str]) -> None:
+def record_libraries(modules: list[str], packages: list[str]) -> None:
     """Record the libraries' objects and state before the first fork. Reseed them afterwards."""
     for module in ("builtins", *modules):
         for name, value in sorted(vars(sys.modules[module]).items()):
             if not (name.startswith("_") or isinstance(value, (*_PLAIN_DATA, ModuleType))):
                 _named.setdefault(id(value), (value, _hash(f"{module}.{name}")))
     _initial_state.update(_library_state())
+    _unknown_state.update(name.partition(".")[0] for name in packages)
 
 
 def describe(namespace: dict[str, Any], *, pure: bool) -> bytes:
@@ -178,7 +181,7 @@ class _Walk:
         if kind is range or kind is slice:
             return (value.start, value.stop, value.step), False
         if kind is ModuleType and id(sys.modules.get(value.__name__)) == id(value):
-            return (value.__name__,), False
+            return (_known(value.__name__),), False
         if kind is CodeType:
             return [getattr(value, field) for field in _CODE_FIELDS], False
         if kind is FunctionType and value.__globals__ is self._namespace:
@@ -186,7 +189,7 @@ class _Walk:
         if (kind in (FunctionType, BuiltinFunctionType) or isinstance(value, type)) and _public(
             value
         ):
-            return (value.__module__, value.__qualname__), False
+            return (_known(value.__module__), value.__qualname__), False
         if kind.__module__.startswith("sympy."):
             return self._sympy(value)
         if kind.__module__ == "numpy":
@@ -226,6 +229,13 @@ class _Walk:
                 raise _NoDigest
             parts += [value.strides, value.flags.writeable]
         return parts, False
+
+
+def _known(module: str) -> str:
+    """The module's name. Raises if its state is unknown."""
+    if module.partition(".")[0] in _unknown_state:
+        raise _NoDigest
+    return module
 
 
 def _public(value: Any) -> bool:

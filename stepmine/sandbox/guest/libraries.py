@@ -2,6 +2,7 @@
 
 import _random
 import os
+import re
 import site
 import sys
 from importlib import import_module
@@ -9,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from typing import Any
 
-from .settings import GuestFault, Settings
+from .settings import GuestFault, HostFiles, Settings
 
 _ALWAYS = (
     "math",
@@ -29,36 +30,56 @@ _entropy = _random.Random(1)
 class _Packages:
     """An import finder for the listed packages, and for no other that is installed beside them."""
 
-    def __init__(self, folders: dict[str, str]) -> None:
-        self._folders = folders
+    def __init__(self, files: HostFiles) -> None:
+        self._modules, self._metadata = files["modules"], files["metadata"]
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self._folders:
-            return None
-        source = os.path.join(self._folders[name], "__init__.py")
-        return spec_from_file_location(name, source)
+        if name in self._modules:
+            return spec_from_file_location(name, self._modules[name])
+        if any(module.startswith(f"{name}.") for module in self._modules):
+            # A namespace. It gets no folder to search, since other libraries may share that.
+            return ModuleSpec(name, None, is_package=True)
+        return None
+
+    def find_distributions(self, context: Any) -> list[Any]:
+        """Serve `importlib.metadata`, from which many libraries read their own version."""
+        from importlib.metadata import Distribution  # Not at the top: it is slow to import.
+
+        wanted = context.name and re.sub(r"[-_.]+", "-", context.name).lower()
+        return [
+            Distribution.at(folder)
+            for name, folder in self._metadata.items()
+            if not wanted or name == wanted
+        ]
 
 
 def load(settings: Settings) -> list[str]:
-    """Import and warm up the libraries. Return the names of those that are now loaded."""
-    sys.meta_path.append(_Packages(settings.packages))
+    """Import and warm up the libraries. Return the names of the built-in ones that it loaded."""
+    sys.meta_path.append(_Packages(settings.host_files))
     site.setquit()
     site.sethelper()
     _replace_entropy()
     names = [*_ALWAYS, *settings.preload]
     if "scipy" in names:
         names += [f"scipy.{part}" for part in _SCIPY]
-    for name in names:
-        try:
-            import_module(name)
-        except ImportError as error:
-            raise GuestFault(f"{name} cannot be imported in the sandbox: {error}") from error
+    _import(names)
     if "sympy" in names:
         _warm_sympy()
     if "numpy" in names:
         vars(import_module("numpy.random.bit_generator"))["randbits"] = _entropy.getrandbits
     seed()
+    _import(settings.packages)
+    sys.stdout.flush()  # Or else what an import printed would be in every step's output.
+    seed()
     return names
+
+
+def _import(names: list[str]) -> None:
+    for name in names:
+        try:
+            import_module(name)
+        except (Exception, SystemExit) as error:
+            raise GuestFault(f"{name} cannot be imported in the sandbox: {error!r}") from error
 
 
 def seed() -> None:

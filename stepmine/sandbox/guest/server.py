@@ -51,7 +51,7 @@ def main(fields: dict[str, Any]) -> None:
 def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     sys.argv = ["<step>"]
     gc.disable()
-    digests.record_libraries(libraries.load(settings))
+    digests.record_libraries(libraries.load(settings), settings.packages)
     libraries.seed()
     warnings.simplefilter("ignore", SyntaxWarning)
     confinement = Confinement(settings)

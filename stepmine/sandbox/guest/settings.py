@@ -1,6 +1,6 @@
 """What the host tells a server when it starts, and the limits that are the same for every job."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 MAX_THREADS = 64
 MAX_DESCRIPTORS = 64
@@ -15,14 +15,25 @@ STARVED_SECONDS = 300
 """A step that wants the CPU and gets none for this long is a fault of the host."""
 
 
+class HostFiles(TypedDict):
+    """The libraries that are not on the interpreter's own path, but that steps may import."""
+
+    modules: dict[str, str]
+    """The file of each outermost module, by name."""
+    metadata: dict[str, str]
+    """The `.dist-info` folder of each library, by its normalised name."""
+    readable: list[str]
+
+
 class Settings(NamedTuple):
     timeout_seconds: float
     memory_mb: int
     max_output_bytes: int
     preload: list[str]
-    """Libraries to import before forking."""
-    packages: dict[str, str]
-    """Folders of importable packages that are not on the interpreter's own path, by name."""
+    """Built-in libraries to import before forking."""
+    packages: list[str]
+    """Modules of `sandbox.packages` to import after those."""
+    host_files: HostFiles
     contained: bool
     """Whether the server is in a container, which hides the host's files even without Landlock."""
 
