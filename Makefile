@@ -21,7 +21,8 @@ test: .venv/has-dev
 	$(MAKE) --jobs=2 --keep-going --output-sync=target test-rest test-models lint
 
 MODEL_TESTS := tests/models tests/training tests/retrieval tests/jobs/test_evaluate.py \
-	tests/jobs/test_consensus.py
+	tests/jobs/test_consensus.py tests/jobs/test_broken_runs.py tests/jobs/test_own_formats.py \
+	tests/curation/test_own_form_exports.py
 
 test-models: .venv/has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(MODEL_TESTS)

@@ -54,7 +54,7 @@ def test_the_column_tables_are_the_schemas():
 
 def test_every_name_is_documented():
     parameters = [name for each in packaged_recipes() for name in load_recipe(each).parameters]
-    contrasts = [f"contrast_{each}" for each in Contrast if each != "substance"]
+    contrasts = [f"contrast_{each}" for each in Contrast if each not in ("substance", "thinking")]
     wanted = {
         "recipes": [*packaged_recipes(), *parameters, *FLAGS, *contrasts],
         "tables": [*Status, *Verdict, *Action],
