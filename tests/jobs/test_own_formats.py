@@ -186,6 +186,20 @@ def test_an_evaluation_votes_on_independent_solutions(serve, format, api):
     assert run.rows(votes) == [("42", 6), ("48", 3)]
 
 
+@pytest.mark.parametrize("format", ["prose", "fenced", "tool_calls"])
+@pytest.mark.parametrize("method", ["best_of_n", "beam", "mcts"])
+def test_a_reward_model_scores_the_text_that_pairs_are_exported_as(serve, format, method):
+    with serve(multiplier(format), format=format, api="chat") as run:
+        run.server.logit = lambda text: -2.0 if "6 * 7" in text else 2.0  # It likes the error.
+        run.job["reward"] = run.server.model | {"scale": 1, "bias": 0, "closing_token": "$"}
+        run.job["evaluate"] = {"method": method, "samples": 6, "candidates": 6, "beam_width": 2}
+        found = stepmine.evaluate(run.job, workspace=run.workspace, problems=run.problems)
+    assert (found.done, found.result.accuracy.value) == (1, 0)
+    scored = {text for body in run.server.bodies for text in body.get("input", ())}
+    ((solution,),) = run.rows("SELECT min(text) FROM trajectories WHERE answer = '48'")
+    assert f"Problem: What is 6 times 7?\n\nSolution:\n{solution}$" in scored
+
+
 def test_limits_follow_the_format_unless_the_job_sets_them():
     job = stepmine.load_job(
         {"policy": {"model": "m"}}, ["policy.format=tool_calls", "search.max_depth=5"]
