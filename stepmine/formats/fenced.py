@@ -49,6 +49,10 @@ class Fenced(Prose):
         return [*earlier, lead.removesuffix(_FENCE) + reply[opening.start() :]]
 
     def parse(self, completion: Completion, after: Action) -> Step:
+        if completion.finish is Finish.LENGTH:
+            raise MalformedStep("It is cut off.", Action.TEXT)
+        if after is Action.CELL and not (completion.text.strip() or completion.stop):
+            return Step(Action.TEXT, is_last=True)  # It boxed its answer before a last check.
         thought, reply = thinking.separate(completion)
         opening = _OPENING.search(reply)
         words = reply[: opening.start()] if opening else reply

@@ -17,6 +17,12 @@ def separate(completion: Completion) -> tuple[str, str]:
     return thinking.lstrip().removeprefix(THINK).strip(), reply.lstrip("\n")
 
 
+def left_to_the_model(end_of_prompt: str) -> str:
+    """Without an opening tag that a chat template adds, so that a solution holds all its tags."""
+    is_open = end_of_prompt.rstrip().endswith(THINK)
+    return end_of_prompt.rpartition(THINK)[0] if is_open else end_of_prompt
+
+
 def check_words(*texts: str) -> None:
     """Refuse what is left of thinking that never ended, and a model's own control tokens."""
     for text in texts:

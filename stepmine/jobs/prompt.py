@@ -36,7 +36,7 @@ def prompt(
     spec = load_job(job, overrides)
     setup, format = checks.generator(spec, spec.policy, workspace)
     tree = Tree(question or checks.questions(spec, workspace)[0])
-    prompts = wait_for(in_chat_template(setup)).prompts
+    prompts = wait_for(in_chat_template(setup, format)).prompts
     first = request(setup.spec, format, prompts[SOLVE], tree, format.opening, format.stop)
     if first.chat is None:
         return Prompt(first.prompt, (), (), first.stop)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stepmine.formats import Format
+from stepmine.formats.thinking import left_to_the_model
 from stepmine.models import chat_frame, check_policy, check_reward, continues_turns, open_policy
 from stepmine.pipelines.tools import GeneratorSetup, Toolset
 from stepmine.pipelines.usability import Failure, explain
@@ -60,13 +61,14 @@ async def ready(setup: GeneratorSetup, format: Format) -> GeneratorSetup:
     if not continues and spec.continues_turns is None and not format.tools:
         log.warning("%s writes only whole turns, so each solution is one step.", spec.model)
     spec = spec.model_copy(update={"continues_turns": continues})
-    return await in_chat_template(replace(setup, spec=spec))
+    return await in_chat_template(replace(setup, spec=spec), format)
 
 
-async def in_chat_template(setup: GeneratorSetup) -> GeneratorSetup:
+async def in_chat_template(setup: GeneratorSetup, format: Format) -> GeneratorSetup:
     if not setup.spec.chat_template:
         return setup
     before, after = await chat_frame(setup.spec)
+    after = left_to_the_model(after) if format.conversational else after
     framed = {k: before + v.rstrip() + after for k, v in setup.prompts.items()}
     return replace(setup, prompts=framed, unframed=setup.prompts)
 

@@ -7,6 +7,9 @@ from stepmine.schemas.records import Execution, Status
 from stepmine.search.source import parse
 
 _SHOWN_TO_THE_MODEL = (Status.EXCEPTION, Status.SYNTAX_ERROR)
+_ECHO = "(lambda value: value is None or print(repr(value)))"
+"""It binds no name, which would count among the cell's effects."""
+_CHECKS = ("True", "False", "np.True_", "np.False_")
 _REPLAY_FAULT = "earlier step"
 """How the sandbox begins the error of a step that had worked before."""
 
@@ -26,7 +29,7 @@ def echoing(code: str) -> str:
             source = b"".join(lines)
             if not source[end:].lstrip(b" \t").startswith(b";"):
                 before, value = source[:start].decode(), source[start:end].decode()
-                return f"{before}_ = ({value})\nif _ is not None: print(repr(_))\n"
+                return f"{before}{_ECHO}(({value}))\n"
     return code
 
 
@@ -50,5 +53,6 @@ def shown(stdout: str, error: str | None, most_chars: int) -> str:
 
 
 def single_value(output: str) -> str | None:
-    """The output if it is one value. A list or a table is no statement of the answer."""
-    return output if output and not any(sign in output for sign in ",\n") else None
+    """The output if it is one value. A list, a table or a check is no statement of the answer."""
+    is_several = any(sign in output for sign in ",\n")
+    return None if not output or is_several or output in _CHECKS else output

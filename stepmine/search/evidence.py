@@ -116,7 +116,8 @@ class Evidence:
     def contrast(self, chosen: Node, rejected: Node) -> Contrast:
         """Judge a pair of sibling steps."""
         likeness = self.likeness(chosen, rejected)
-        if likeness is Contrast.SUBSTANCE and self.is_fluke(chosen):
+        only_chosen_raised = chosen.error and not rejected.error
+        if likeness is Contrast.SUBSTANCE and (self.is_fluke(chosen) or only_chosen_raised):
             return Contrast.FLUKE
         if likeness is Contrast.SUBSTANCE and _thinks(rejected):
             return Contrast.THINKING
@@ -147,6 +148,8 @@ class Evidence:
     def _paragraph_likeness(self, rejected: Node) -> Contrast:
         """Words differ in substance if they end the solution, or state a number that is neither in
         the question nor in any correct solution. Else the error may well come later."""
+        if self._retraces(rejected):
+            return Contrast.ALSO_CORRECT
         stated = stated_figures(rejected.text) - self._tree.givens
         if rejected.terminal or stated - self._sound_figures:
             return Contrast.SUBSTANCE

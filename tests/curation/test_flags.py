@@ -66,5 +66,7 @@ def test_every_flag_can_be_raised_and_named_in_a_recipe():
     loop = [rstar_node(Action.STEP, "x = 5\n<end_of_step>\n")] * 3
     run = rstar_node(Action.RUN, "print(x)\n<end_of_code>\n<output>5<end_of_output>\n")
     leaf = Node(Action.ANSWER, answer="6", verdict=Verdict.CORRECT, printed_verdict=Verdict.WRONG)
-    raised = flags([*loop, run, leaf], is_fluke=True)
-    assert raised == ["disputed", "unprinted", "literal", "repetitive", "fluke"] == list(FLAGS)
+    cell = Node(Action.CELL, error="NameError: name 'y' is not defined")
+    raised = flags([cell, *loop, run, leaf], is_fluke=True)
+    assert raised == ["disputed", "unprinted", "literal", "repetitive", "fluke", "raised"]
+    assert raised == list(FLAGS)

@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 import transformers
 import trl
-from tests.support.chat_server import ChatServer, multiplier
-from tests.support.completions_server import on_a_thread
 
 import stepmine
 from stepmine.curation import loss_mask
 from stepmine.formats.prose import Prose
 from stepmine.jobs.evolve.plan import round_job
+from testbed.chat_server import ChatServer, multiplier
+from testbed.completions_server import on_a_thread
 from tests.training.conftest import call_here
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,6 +10,7 @@ from stepmine import Action, Completion, Finish, MalformedStep, Step
 from stepmine.formats import FORMATS
 from stepmine.formats.paragraphs import paragraphs
 from stepmine.formats.protocol import fault
+from stepmine.formats.thinking import left_to_the_model
 
 WORDS = [
     "Let",
@@ -195,6 +196,17 @@ def test_a_cell_ends_at_its_fence_however_it_is_written(text):
 def test_an_output_without_code_and_half_a_cell_are_refused(text):
     with pytest.raises(MalformedStep):
         first_step("fenced", text)
+
+
+def test_a_cell_in_a_reply_that_was_cut_off_may_be_thinking_and_is_refused():
+    completion = Completion("```python\nx = 1\n```\nNo, wait", Finish.LENGTH)
+    with pytest.raises(MalformedStep):
+        FORMATS.find("fenced").create().parse(completion, Action.ROOT)
+
+
+def test_a_template_does_not_open_the_thinking_for_the_model():
+    assert left_to_the_model("<A><think>\n") == "<A>"
+    assert left_to_the_model(off := "<A><think>\n\n</think>\n\n") == off
 
 
 def test_a_call_is_read_in_each_notation_and_only_the_first_is_kept():

@@ -85,6 +85,36 @@ def test_thirty_paragraphs_cost_one_request_and_every_token_is_counted(serve, st
     assert summary.generated_tokens == searches[0]["n"] * len(whole.split())
 
 
+def test_a_policy_that_repeats_itself_is_not_asked_again_at_every_paragraph(serve):
+    whole = "".join(f"Remark {'i' * n}.\n\n" for n in range(1, 20)) + r"So \boxed{41}."
+    with serve(lambda written, *_: whole.removeprefix(written), format="prose") as run:
+        assert run.generate().done == 1
+    assert len(run.server.searches) < 20
+
+
+def test_a_box_before_a_last_check_is_the_answer_and_is_not_disputed(serve):
+    first = "So \\boxed{42}. To check:\n```python\n6 * 7 == 42\n```"
+    with serve(lambda written, *_: "" if written else first, format="fenced") as run:
+        run.generate(ONE_ROLLOUT)
+    assert run.rows("SELECT answer FROM sft") == [("42",)]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "rejected", "contrast"),
+    [("r = [6, 7]\nr", "s = [6] + [7]\ns", "same_effect"), ("undefined", "[6, 7]", "fluke")],
+)
+def test_a_sound_cell_is_not_blamed_for_the_answer_after_it(serve, chosen, rejected, contrast):
+    def write(written, seed, body):
+        if len(body["messages"]) == 1:
+            return calling([chosen, rejected][seed % 2])
+        call = json.loads(body["messages"][1]["tool_calls"][0]["function"]["arguments"])
+        return rf"\boxed{{{42 if call['code'] == chosen else 13}}}"
+
+    with serve(write, format="tool_calls") as run:
+        run.generate({"search.strategy": "paper", "search.rollouts": 2})
+    assert run.rows("SELECT contrast FROM pairs WHERE kind = 'step'") == [(contrast,)]
+
+
 def test_a_solution_longer_than_the_depth_limit_ends_in_one_step(serve):
     whole = "A.\n\nB.\n\nC.\n\nD.\n\n" + r"\boxed{42}"
     with serve(lambda *_: whole, format="prose") as run:

@@ -13,7 +13,7 @@ from stepmine.models.torch.call import Pending, SampleCall, ScoreCall, StatesCal
 from stepmine.models.torch.decoder import Decoder
 from stepmine.models.torch.plan import Span
 from stepmine.models.torch.sampling import pick_tokens
-from stepmine.models.torch.sequence import Reading, Sequence, Vocabulary
+from stepmine.models.torch.sequence import ReadText, Sequence, Vocabulary
 from stepmine.schemas.errors import PromptTooLong, RequestRejected
 
 _LOOKAHEAD = 4
@@ -33,8 +33,8 @@ class Engine:
         self._batch_size = batch_size
         self._max_running = batch_size  # Fewer while the cache cannot hold a full batch.
         self._rows = max(decoder.rows, batch_size)
-        self._waiting: deque[Sequence | Reading] = deque()
-        self._running: list[Sequence | Reading] = []  # Oldest first.
+        self._waiting: deque[Sequence | ReadText] = deque()
+        self._running: list[Sequence | ReadText] = []  # Oldest first.
 
     @property
     def busy(self) -> bool:
@@ -77,7 +77,7 @@ class Engine:
         self._check_cache(longest, "reward")
         for index, tokens in enumerate(texts):
             path = CachePath(self._cache, len(tokens))
-            self._waiting.append(Reading(call, index, tokens, len(tokens) - 1, path))
+            self._waiting.append(ReadText(call, index, tokens, len(tokens) - 1, path))
 
     def _add_states(self, call: StatesCall) -> None:
         room = min(self._decoder.context, self._cache.capacity)
@@ -86,7 +86,7 @@ class Engine:
             raise PromptTooLong(f"A prompt of {start} tokens cannot be read in a room of {room}.")
         tokens = self._vocabulary.encode(call.prompt + call.draft)[:room]
         path = CachePath(self._cache, len(tokens))
-        self._waiting.append(Reading(call, 0, tokens, min(start, len(tokens) - 1), path))
+        self._waiting.append(ReadText(call, 0, tokens, min(start, len(tokens) - 1), path))
 
     def _check_cache(self, tokens: int, section: str) -> None:
         if tokens > self._cache.capacity:
@@ -112,7 +112,7 @@ class Engine:
         for sequence, guess in zip(ready, guesses, strict=True):
             self._accept(sequence, list(islice(picked, len(guess) + 1)), guess)
 
-    def _report(self, text: Reading) -> None:
+    def _report(self, text: ReadText) -> None:
         text.finished = True
         slots = text.path.slots[text.prompt_length :]
         if isinstance(text.call, ScoreCall):

@@ -34,7 +34,7 @@ class Vocabulary:
 
 
 @dataclass(eq=False)
-class Reading:
+class ReadText:
     """Text `index` of a call, which is only read: for its score, or for its hidden states."""
 
     call: ScoreCall | StatesCall

@@ -23,6 +23,8 @@ class LazyDescent:
         """How many samples each kept step stands for."""
         self._spent: set[Node] = set()
         """Steps under which a steered descent can find nothing new."""
+        self._repeats = 0
+        """How many requests for several steps have been made since any step was new."""
 
     def can_draw(self, node: Node) -> bool:
         return node.sampled < self._width and node.depth < self._spec.max_depth
@@ -37,12 +39,15 @@ class LazyDescent:
 
     async def draw(self, parent: Node) -> Node | None:
         """Sample one candidate. Returns the child that it is or repeats; None if it was dropped."""
-        is_spent = self._tree.generated_tokens >= self._spec.token_budget
-        if is_spent and not self._expander.written_ahead(parent):
+        is_free = self._expander.written_ahead(parent)
+        if self._tree.generated_tokens >= self._spec.token_budget and not is_free:
             raise OutOfTokens
         (node,) = await self._expander.sample(parent, 1, merge=True)
         if node.duplicate_of is not None:
             node = self._tree.nodes[node.duplicate_of]
+            self._repeats += not is_free and self._expander.written_ahead(node) > 0
+        else:
+            self._repeats = 0
         if node.status is not Status.OK:
             return None
         self._votes[node] += 1
@@ -78,7 +83,9 @@ class LazyDescent:
                 await self.draw(node)
             if options := [child for child in node.children if not self._is_spent(child)]:
                 best = max(options, key=self._appeal)
-                if best.prior is None or (best.q or 0) >= 0 or not self.wants_candidate(node):
+                is_doubted = best.prior is not None and (best.q or 0) < 0
+                is_paid_for = self._expander.written_ahead(best)
+                if not is_doubted or is_paid_for or not self.wants_candidate(node):
                     node = best
             elif not node.terminal and self.wants_candidate(node):
                 continue
@@ -101,6 +108,8 @@ class LazyDescent:
         return node in self._spent or (node.terminal and node.rollouts_ended > 0)
 
     def wants_candidate(self, node: Node) -> bool:
+        if self._repeats >= self._spec.candidates and not self._expander.written_ahead(node):
+            return False  # The policy keeps writing the same solution.
         return self.can_draw(node) and not self._only_states_result(node)
 
     def _only_states_result(self, node: Node) -> bool:
