@@ -46,6 +46,9 @@ class RandomSteps:
             return []
         return [self.tree.add(parent, self.candidate(parent)) for _ in range(n)]
 
+    def written_ahead(self, node):
+        return 0
+
     async def score(self, nodes):
         """There is no reward model."""
 
