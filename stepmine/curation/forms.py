@@ -10,7 +10,7 @@ from stepmine.formats import FORMATS, Format
 from stepmine.formats.templates import render
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.model_specs import PolicySpec
-from stepmine.schemas.records import Message
+from stepmine.schemas.records import Message, opening_messages
 
 Run = tuple[int | None, str | None]
 """A round, and the name of a run in it."""
@@ -41,9 +41,7 @@ class Asking:
     template_arguments: Mapping[str, Any]
 
     def opening_messages(self, question: str, passages: Sequence[str]) -> list[Message]:
-        system = [{"role": "system", "content": self.system}] if self.system else []
-        asked = render(self.message, question, "", passages).rstrip()
-        return [*system, {"role": "user", "content": asked}]
+        return opening_messages(self.system, render(self.message, question, "", passages))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from stepmine.models.hub import load_tokenizer, summary
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.protocols import Introspective, Policy
-from stepmine.schemas.records import Chat, Completion, SampleRequest
+from stepmine.schemas.records import Chat, Completion, SampleRequest, opening_messages
 
 if TYPE_CHECKING:
     import numpy as np
@@ -70,7 +70,7 @@ def local_chat_frame(spec: PolicySpec) -> tuple[str, str]:
             f"or a server with /tokenize and /detokenize. Or else: {remedy}"
         )
     try:
-        chat = Chat(tuple(spec.opening_messages(MESSAGE)))
+        chat = Chat(tuple(opening_messages(spec.system, MESSAGE)))
         before, after = ChatTemplate(spec).render(chat).split(MESSAGE)
     except (UsageError, ValueError) as error:
         raise UsageError(

@@ -60,8 +60,10 @@ def policy(job: Job, spec: PolicySpec, workspace: Location) -> str:
     setup = wait_for(ready(setup, format))
     revision = f" at {found.revision[:12]}" if found.revision else ""
     lines = [f"the {spec.backend} back end finds {found.model}{revision}"]
-    for url in spec.url if spec.backend == "server" else ():
-        step = wait_for(first_step(setup, format, url, questions(job, workspace)))
+    urls = spec.url if spec.backend == "server" else ()
+    asked = questions(job, workspace) if urls else []
+    for url in urls:
+        step = wait_for(first_step(setup, format, url, asked))
         lines.append(f"{public_url(url)} writes a step: {step.text[:120]!r}")
     return "\n".join(lines)
 

@@ -25,9 +25,8 @@ from stepmine.tasks.math import GRADER_VERSION
 
 log = logging.getLogger(__name__)
 
-_UNUSED: Identity = {"reward.model": None, "discriminator.model": None, "retrieval.mode": "never"}
-_UNUSED |= {"sandbox.packages": []}
-"""What it means that a manifest lacks a section or a key."""
+_UNUSED = {"reward.model": None, "discriminator.model": None, "retrieval.mode": "never"}
+"""What it means that a manifest lacks a section."""
 
 
 def new_manifest(kind: str, run: str, settings: Mapping[str, Any]) -> dict[str, Any]:

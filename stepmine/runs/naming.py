@@ -11,7 +11,7 @@ from stepmine.pipelines.tools import Toolset
 from stepmine.retrieval.index import corpus_digest
 from stepmine.runs.manifest import code_versions
 from stepmine.runs.retrieval import prober_folder
-from stepmine.schemas.identity import Identity, changed, digest, identity
+from stepmine.schemas.identity import changed, digest, identity
 from stepmine.schemas.job import Job
 from stepmine.store.manifests import find_manifest
 from stepmine.store.workspace import Workspace
@@ -36,8 +36,7 @@ def default_name(
     own = identity(Job, settings, resuming=False)
     earlier = f"{prefix}-{_first_release_hash(job, settings, facts)}"
     stored = find_manifest(workspace, job.round, earlier)
-    unrecorded: Identity = {"sandbox.packages": []}
-    if stored and not changed(unrecorded | identity(Job, stored["job"], resuming=False), own):
+    if stored and not changed(identity(Job, stored["job"], resuming=False), own):
         return earlier
     return f"{prefix}-{digest(own | facts | code_versions(toolset))}"
 

@@ -10,7 +10,6 @@ from pydantic import (
     model_validator,
 )
 
-from stepmine.schemas.records import Message
 from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed
 
 _KWARGS = "chat_template_kwargs"
@@ -112,10 +111,6 @@ class PolicySpec(ModelSpec):
         """What its chat template is given beside the messages. Templates differ in their names."""
         names = () if self.thinking is None else ("enable_thinking", "thinking")
         return dict.fromkeys(names, self.thinking) | dict(self.extra_body.get(_KWARGS, {}))
-
-    def opening_messages(self, user: str) -> list[Message]:
-        system = [{"role": "system", "content": self.system}] if self.system else []
-        return [*system, {"role": "user", "content": user}]
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -121,6 +121,12 @@ class Execution:
     """
 
 
+def opening_messages(system: str | None, user: str) -> list[Message]:
+    """How the search opens a chat, and so how its exports do."""
+    first = [{"role": "system", "content": system}] if system else []
+    return [*first, {"role": "user", "content": user.rstrip()}]
+
+
 @dataclass(frozen=True, slots=True)
 class Chat:
     """A prompt as messages, with the JSON schemas of the tools that the model may call."""

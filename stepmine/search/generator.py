@@ -7,7 +7,7 @@ from stepmine.formats import Format
 from stepmine.formats.templates import render
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.protocols import Policy
-from stepmine.schemas.records import Chat, SampleRequest
+from stepmine.schemas.records import Chat, SampleRequest, opening_messages
 from stepmine.search.tree import Tree
 
 SOLVE = "solve"
@@ -36,7 +36,7 @@ def request(
 ) -> SampleRequest:
     asked, chat = render(template, tree.question, "", tree.passages), None
     if spec.api == "chat":
-        messages = *spec.opening_messages(asked.rstrip()), *format.messages(written)
+        messages = *opening_messages(spec.system, asked), *format.messages(written)
         chat = Chat(messages, format.tools)
     return SampleRequest(
         prompt=asked + written,

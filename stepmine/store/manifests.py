@@ -71,6 +71,8 @@ def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     job["task"] = {"name": "math"}
     for model in filter(None, (job["policy"], job.get("discriminator"))):
         model |= {"api": "completions", "system": None, "thinking": None, "extra_body": {}}
+    if "sandbox" in job:
+        job["sandbox"]["packages"] = []
     if kind == "generate":
         job["search"].setdefault("trees", 1)
     return manifest | {"kind": kind}

@@ -60,7 +60,7 @@ def test_an_evaluation_under_its_released_name_resumes(tmp_path):
     path = workspace / f"manifests/round=1/{name}.json"
     manifest = json.loads(path.read_text())
     manifest["job"]["policy"]["url"] = job["policy"]["url"]
-    del manifest["job"]["sandbox"]["packages"]  # That release had no such key.
+    del manifest["kind"], manifest["job"]["sandbox"]["packages"]  # That release had neither.
     path.write_text(json.dumps(manifest))
     found = stepmine.evaluate(job, workspace=workspace)
     assert (found.run, found.done, found.this_call.problems) == (name, 2, 0)

@@ -20,7 +20,7 @@ from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec
-from stepmine.schemas.records import Chat
+from stepmine.schemas.records import Chat, opening_messages
 from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
@@ -115,7 +115,7 @@ def _check_template(tuned: PolicySpec, base: str) -> None:
     if tuned.is_chat:
         tools = FORMATS.find(tuned.format).create().tools
         template = ChatTemplate(tuned.model_copy(update={"model": base}))
-        template.render(Chat(tuple(tuned.opening_messages("Hello.")), tools))
+        template.render(Chat(tuple(opening_messages(tuned.system, "Hello.")), tools))
 
 
 class _Loop:

@@ -24,6 +24,7 @@ from stepmine.models.server.endpoint import (
 )
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
+from stepmine.schemas.records import opening_messages
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +132,7 @@ async def _frame(endpoint: Endpoint, spec: PolicySpec) -> tuple[str, str]:
         return list((await endpoint.call("/tokenize", {"model": model, **body}))["tokens"])
 
     chat = await tokenize(
-        messages=spec.opening_messages(MESSAGE),
+        messages=opening_messages(spec.system, MESSAGE),
         add_generation_prompt=True,
         chat_template_kwargs=spec.template_arguments,
     )
