@@ -2,6 +2,7 @@
 
 from .formats.protocol import Format as Format
 from .formats.protocol import MalformedStep as MalformedStep
+from .jobs.audit import audit as audit
 from .jobs.convert_reward import convert_reward as convert_reward
 from .jobs.doctor import doctor as doctor
 from .jobs.draft import draft as draft
@@ -16,13 +17,16 @@ from .jobs.generate import generate as generate
 from .jobs.grade import grade as grade
 from .jobs.import_problems import import_problems as import_problems
 from .jobs.import_rstar import import_rstar as import_rstar
+from .jobs.import_solutions import import_solutions as import_solutions
 from .jobs.job_file import load_job as load_job
+from .jobs.label import label as label
 from .jobs.prompt import prompt as prompt
 from .jobs.query import connect as connect
 from .jobs.query import sql as sql
 from .jobs.regrade import regrade as regrade
 from .jobs.repair import repair as repair
 from .jobs.report import write_report as write_report
+from .jobs.review import review as review
 from .jobs.status import status as status
 from .jobs.train import train as train
 from .schemas.errors import StepmineError as StepmineError

@@ -12,6 +12,7 @@ from contextlib import suppress
 import typer
 
 from stepmine.cli import (
+    audit,
     doctor,
     draft,
     estimate,
@@ -22,11 +23,14 @@ from stepmine.cli import (
     grade,
     import_problems,
     import_rstar,
+    import_solutions,
+    label,
     prompt,
     recipes,
     regrade,
     repair,
     report,
+    review,
     sql,
     status,
     terminal,
@@ -48,7 +52,13 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "estimate": estimate.command,
         "generate": generate.command,
         "status": status.command,
+        "import-solutions": import_solutions.command,
         "import-rstar": import_rstar.command,
+    },
+    "Label steps, and measure the labels": {
+        "label": label.command,
+        "review": review.command,
+        "audit": audit.command,
     },
     "Look at it, and hand it over": {
         "sql": sql.command,

@@ -12,8 +12,9 @@ from stepmine.curation.selection import kept_query
 from stepmine.curation.views import Connection, named_errors, open_tables
 from stepmine.schemas.columns import column, table
 from stepmine.schemas.errors import StorageError, UsageError, is_disk_full
+from stepmine.schemas.keys import ROUND
 from stepmine.schemas.problem_tables import PROBLEM_TABLES, PROBLEMS
-from stepmine.schemas.result_tables import RESULT_TABLES, ROUND
+from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.workspace import Workspace
 
 _RESULTS = {name: schema.insert(0, ROUND) for name, schema in RESULT_TABLES.items()}

@@ -8,8 +8,12 @@ import pyarrow as pa
 from stepmine.curation.parameters import Value, literal
 from stepmine.curation.views import Connection
 from stepmine.schemas.columns import column, table
+from stepmine.schemas.first_error_tables import FIRST_ERRORS
+from stepmine.schemas.keys import ROUND
 from stepmine.schemas.problem_tables import PROBLEMS
-from stepmine.schemas.result_tables import CHOICES, CURVES, ROUND
+from stepmine.schemas.result_tables import CHOICES, CURVES
+from stepmine.schemas.review_tables import REVIEWS
+from stepmine.schemas.solution_tables import SOLUTIONS
 from stepmine.store.manifests import read_manifests
 from stepmine.store.run_states import live_runs, planned_sizes
 from stepmine.store.workspace import Workspace
@@ -40,7 +44,8 @@ RESULT_VIEWS = {
         column(
             "kind",
             pa.string(),
-            "`generate`, `consensus`, `evaluate`, `rescore`, `drafts` or `import`.",
+            "`generate`, `consensus`, `evaluate`, `rescore`, `drafts`, `import`, `label` or "
+            "`review`.",
         ),
         column("model", pa.string(), "The job's `policy.model`."),
         column("format", pa.string(), "The format of its steps."),
@@ -78,6 +83,9 @@ RESULT_VIEWS = {
         *map(CHOICES.field, ("problem_id", "leaf_id", "answer", "confidence")),
         column("agreed", pa.bool_(), "Whether the discriminator reached it too."),
     ),
+    "first_errors": FIRST_ERRORS,
+    "reviews": REVIEWS,
+    "solutions": SOLUTIONS,
 }
 
 
@@ -92,7 +100,8 @@ def create_result_views(connection: Connection, workspace: Workspace) -> None:
     ]
     if rows:
         connection.execute(f"INSERT INTO internal.runs VALUES ({'), ('.join(rows)})")
-    connection.execute((files(__package__) / "results.sql").read_text("utf-8"))
+    for name in ("results", "first_errors", "reviews", "solutions"):
+        connection.execute((files(__package__) / f"{name}.sql").read_text("utf-8"))
 
 
 def _settings(

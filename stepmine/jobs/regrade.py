@@ -43,7 +43,8 @@ def regrade(*, workspace: Location = DEFAULT_WORKSPACE, round: int | None = None
         raise UsageError(f"{which} has no trees to regrade. Make some with `stepmine generate`.")
     for each in rounds:
         sweep(store, each)
-    attempts = [attempt for attempt in sound_attempts(store, round) if attempt.status == "done"]
+    done = (attempt for attempt in sound_attempts(store, round) if attempt.status == "done")
+    attempts = [attempt for attempt in done if "trajectories" in attempt.files]
     return wait_for(_regrade(store, attempts))
 
 

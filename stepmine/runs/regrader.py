@@ -14,6 +14,7 @@ from stepmine.labeling.rows import unlabelled_trees
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.protocols import Task
 from stepmine.schemas.records import Problem, Rows, Selection
+from stepmine.schemas.result_tables import NOTE_TABLES
 from stepmine.store.attempts import Tables, commit, concatenate, to_tables
 from stepmine.store.manifests import find_manifest, manifest_path, stored_selection
 from stepmine.store.stored_trees import by_problem
@@ -43,6 +44,8 @@ class Regrader(AsyncExitStack):
 
     async def relabel(self, round: int, tables: Tables, has_choices: bool) -> Tables:
         """All of an attempt's tables, from those that are its sources."""
+        if not len(tables.get("nodes", ())):
+            return tables  # They are notes on another run's trees.
         run, stored = tables["outcomes"]["run"][0].as_py(), by_problem(tables)
         if stored.keys() - self._problems.keys():
             raise CannotLabel(
@@ -94,4 +97,5 @@ class Regrader(AsyncExitStack):
         trees = unlabelled_trees(format, question, stored["nodes"], passages_of(retrievals))
         run, prompt_tokens = outcome["run"], outcome["prompt_tokens"]
         rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection)
+        rows |= {table: stored[table] for table in NOTE_TABLES.keys() & stored.keys()}
         return to_tables(with_retrievals(rows, retrievals, stored.get("states", ())))

@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from stepmine.schemas.label_spec import LabelSpec
 from stepmine.schemas.model_specs import DiscriminatorSpec, PolicySpec, RewardSpec
 from stepmine.schemas.records import Aggregation
 from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed, not_boolean
@@ -202,3 +203,4 @@ class Job(Spec):
     discriminator: DiscriminatorSpec | None = None
     prose: ProseSpec = ProseSpec()
     retrieval: RetrievalSpec = RetrievalSpec()
+    label: LabelSpec = LabelSpec()

@@ -6,13 +6,12 @@
 import pyarrow as pa
 
 from stepmine.schemas.columns import column, table
+from stepmine.schemas.first_error_tables import BISECTIONS
+from stepmine.schemas.keys import LEAF, PROBLEM, RUN, TREE
+from stepmine.schemas.review_tables import OPINIONS
+from stepmine.schemas.solution_tables import RECORDINGS
 
-ROUND = column("round", pa.int32(), "The round, from the partition `round=N`.")
-_KEY = (
-    column("run", pa.string(), "The run that made the row; `round-N` for a round's own data."),
-    column("problem_id", pa.string(), "The problem, as in `problems`."),
-)
-_TREE = column("tree", pa.int32(), "Which of the problem's trees, from 0.")
+_KEY = (RUN, PROBLEM)
 _TEXTS = pa.list_(pa.string())
 
 OUTCOMES = table(
@@ -36,7 +35,7 @@ OUTCOMES = table(
 NODES = table(
     "One row per candidate step, dropped ones too, and one for each root.",
     *_KEY,
-    _TREE,
+    TREE,
     column("node_id", pa.int32(), "Its place in the order of sampling; the root is 0."),
     column("parent_id", pa.int32(), "The step before it. Null at the root."),
     column("depth", pa.int32(), "Steps from the root."),
@@ -71,8 +70,8 @@ NODES = table(
 TRAJECTORIES = table(
     "One row per path on which a rollout reached an answer.",
     *_KEY,
-    _TREE,
-    column("leaf_id", pa.int32(), "The node where it ends."),
+    TREE,
+    LEAF,
     column("node_ids", pa.list_(pa.int32()), "The node of each step."),
     column("text", pa.string(), "The whole solution: its steps, joined."),
     column("steps", _TEXTS, "The text of each step."),
@@ -89,7 +88,7 @@ TRAJECTORIES = table(
 PAIRS = table(
     "One row per preference pair. `prefix` followed by either side is a solution so far.",
     *_KEY,
-    _TREE,
+    TREE,
     column("kind", pa.string(), "`step`: two sibling steps; `final`: two whole trajectories."),
     column("prefix", pa.string(), "The steps before both sides. Empty for a `final` pair."),
     column("chosen", pa.string(), "The better side."),
@@ -114,8 +113,8 @@ _AGREED = column("agreed", pa.bool_(), "Whether the discriminator agreed. Null i
 BALLOTS = table(
     "One row per trajectory of a run that chose its own answers: what the choice went by.",
     *_KEY,
-    _TREE,
-    column("leaf_id", pa.int32(), "The node where it ends."),
+    TREE,
+    LEAF,
     column("votes", pa.int32(), "How many of the solutions chosen from are this one."),
     column("answer_group", pa.int32(), "Shared by equal answers in a tree. Null with no answer."),
     column("confidence", pa.float64(), "Its answer's share of all the tree's votes."),
@@ -127,7 +126,7 @@ BALLOTS = table(
 CHOICES = table(
     "One row per tree and selector: the answer that was chosen without the gold.",
     *_KEY,
-    _TREE,
+    TREE,
     _SELECTOR,
     _N,
     column("leaf_id", pa.int32(), "The trajectory. Null if none gave an answer."),
@@ -140,7 +139,7 @@ CHOICES = table(
 CURVES = table(
     "One row per tree, selector and budget: what a run of that size would get on the problem.",
     *_KEY,
-    _TREE,
+    TREE,
     _SELECTOR,
     _N,
     column("accuracy", pa.float64(), "The chance of a correct choice; for `pass`, of any correct."),
@@ -165,7 +164,7 @@ RETRIEVALS = table(
 STATES = table(
     "One row per draft of `stepmine draft`. Tree 0 was written without passages, and 1 with them.",
     *_KEY,
-    _TREE,
+    TREE,
     column("layers", pa.list_(pa.int32()), "The policy's layers, counted from 1."),
     column(
         "states", pa.list_(pa.float32()), "Each layer's mean over the draft, one after another."
@@ -174,12 +173,15 @@ STATES = table(
 
 TREE_TABLES = {"outcomes": OUTCOMES, "nodes": NODES, "trajectories": TRAJECTORIES, "pairs": PAIRS}
 """What every run writes."""
+NOTE_TABLES = {"recordings": RECORDINGS, "bisections": BISECTIONS, "opinions": OPINIONS}
+"""What a file or a model said of stored trees. A regrade leaves these rows as they are."""
 RESULT_TABLES = TREE_TABLES | {
     "ballots": BALLOTS,
     "choices": CHOICES,
     "curves": CURVES,
     "retrievals": RETRIEVALS,
     "states": STATES,
+    **NOTE_TABLES,
 }
-SOURCE_TABLES = ("outcomes", "nodes", "retrievals", "states")
+SOURCE_TABLES = ("outcomes", "nodes", "retrievals", "states", *NOTE_TABLES)
 """The other tables can be made again from these, with no model."""

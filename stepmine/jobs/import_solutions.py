@@ -1,0 +1,2 @@
+def import_solutions() -> None:
+    raise NotImplementedError
