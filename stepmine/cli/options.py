@@ -15,6 +15,7 @@ __all__ = [
     "Overrides",
     "ProblemsOption",
     "Round",
+    "RunOption",
     "WorkspaceOption",
     "workspace_flag",
 ]
@@ -47,6 +48,9 @@ Overrides = Annotated[
 ]
 NameOption = Annotated[
     str | None, typer.Option(help="A name for the run.", show_default="one from its settings")
+]
+RunOption = Annotated[
+    str, typer.Option("--run", metavar="RUN", help="A run with trees, such as round-1.")
 ]
 Round = Annotated[
     int | None, typer.Option("--round", min=1, help="Only this round.", show_default="all")

@@ -14,7 +14,9 @@ _LOG_SECONDS = 30
 
 
 @contextmanager
-def progress_bar(title: str, solved: str = "solved") -> Iterator[Callable[["Progress"], None]]:
+def progress_bar(
+    title: str, solved: str | None = "solved"
+) -> Iterator[Callable[["Progress"], None]]:
     from rich import progress as rich
 
     bar = rich.Progress(
@@ -36,8 +38,9 @@ def progress_bar(title: str, solved: str = "solved") -> Iterator[Callable[["Prog
     def update(now: "Progress") -> None:
         nonlocal logged
         finished = now.done + now.failed
-        failed = f", {now.failed:,} failed" if now.failed else ""
-        detail = f"{now.solved:,} {solved}{failed}, {now.generated_tokens:,} tokens"
+        parts = [f"{now.solved:,} {solved}"] if solved else []
+        parts += [f"{now.failed:,} failed"] if now.failed else []
+        detail = ", ".join([*parts, f"{now.generated_tokens:,} tokens"])
         bar.update(task, total=now.problems, completed=finished, detail=detail)
         if bar.disable and time.monotonic() - logged >= _LOG_SECONDS:
             logged = time.monotonic()

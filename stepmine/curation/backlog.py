@@ -22,7 +22,8 @@ WHERE CASE $role
         WHEN 'train' THEN {TRAINABLE}
         ELSE problem_id IN (SELECT problem_id FROM named)
     END
-    AND (answer IS NOT NULL) = $answered AND ($sets = [] OR list_contains($sets, problem_set))
+    AND coalesce((answer IS NOT NULL) = $answered, true)
+    AND ($sets = [] OR list_contains($sets, problem_set))
 ORDER BY problem_id LIMIT $limit
 """
 _PENDING = """
@@ -32,8 +33,9 @@ FROM scope ANTI JOIN done USING (problem_id)
 WHERE md5_number_lower(problem_id) % $tasks = $task
 """
 _PLAN = """
-SELECT problem_id, question, answers, retry, family_id FROM problems JOIN pending USING (problem_id)
-ORDER BY retry, problem_id
+SELECT problem_id, question, answers, retry, family_id
+FROM problems JOIN pending USING (problem_id) LEFT JOIN named USING (problem_id)
+ORDER BY retry, named.place, problem_id
 """
 
 
@@ -42,10 +44,12 @@ class Scope:
     """The problems that a run may take, before its job's `run` section narrows them."""
 
     role: str = "train"
-    answered: bool = True
-    """Those with a gold, or those with none."""
+    answered: bool | None = True
+    """Those with a gold, those with none, or with None both."""
     named: Sequence[str] | None = None
-    """These problems, whatever their role."""
+    """These problems, whatever their role, each once. They are done in this order."""
+    again: frozenset[str] = frozenset()
+    """Problems to do even if they are done. Their new rows then replace the old."""
 
 
 def count_problems(workspace: Workspace, spec: RunSpec, scope: Scope) -> int:
@@ -71,6 +75,7 @@ class Backlog:
                 for attempt in attempts
                 if attempt.status == status
                 for each in attempt.problems
+                if each not in scope.again
             ]
             self._register(status, ids)
         self._register("named", scope.named or [])
@@ -115,7 +120,9 @@ class Backlog:
         self._connection.close()
 
     def _register(self, table: str, ids: Sequence[str]) -> None:
-        self._connection.register(table, pa.table({"problem_id": pa.array(ids, pa.string())}))
+        places = pa.array(range(len(ids)), pa.int64())
+        rows = pa.table({"problem_id": pa.array(ids, pa.string()), "place": places})
+        self._connection.register(table, rows)
 
     def _count(self, table: str) -> int:
         return int(self._connection.sql(f"SELECT count(*) FROM {table}").fetchall()[0][0])
@@ -123,7 +130,7 @@ class Backlog:
 
 def _why_empty(scope: Scope) -> str:
     if scope.named is not None:
-        return "None of the problems to evaluate has a gold and is in run.problem_sets."
+        return "None of the chosen problems has a gold and is in run.problem_sets."
     if scope.role == "eval":
         return (
             "There is no evaluation problem with a gold. Add some with "

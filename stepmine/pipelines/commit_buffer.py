@@ -15,10 +15,11 @@ from stepmine.store.workspace import Workspace
 class CommitBuffer:
     """Commits trees in the order in which they end, so that no slow tree holds back its shard."""
 
-    def __init__(self, workspace: Workspace, round: int, spec: RunSpec) -> None:
+    def __init__(self, workspace: Workspace, round: int, spec: RunSpec, regrade: str = "") -> None:
         self._workspace = workspace
         self._round = round
         self._spec = spec
+        self._regrade = regrade
         self._waiting: list[Tables] = []
         self._oldest = 0.0
         self._writing = asyncio.Lock()
@@ -46,7 +47,8 @@ class CommitBuffer:
         async with self._writing:
             for failed in (False, True):
                 if parts := [part for part in batch if ("nodes" not in part) == failed]:
-                    await asyncio.to_thread(self._commit, parts)
+                    # A failure must not replace what was done before.
+                    await asyncio.to_thread(self._commit, parts, "" if failed else self._regrade)
 
     @retry(
         retry=retry_if_exception_type(StorageError),
@@ -54,5 +56,5 @@ class CommitBuffer:
         wait=wait_exponential(0.5),
         reraise=True,
     )
-    def _commit(self, parts: list[Tables]) -> None:
-        commit(self._workspace, self._round, concatenate(parts))
+    def _commit(self, parts: list[Tables], regrade: str) -> None:
+        commit(self._workspace, self._round, concatenate(parts), regrade=regrade)

@@ -41,7 +41,7 @@ class Case:
     def was_tried(self) -> bool:
         """Whether a model reached an answer, or fell short by mistakes of its own."""
         tries = [effort.is_real_try for effort in self.efforts.values()]
-        return bool(self.rows["trajectories"]) or not tries or any(tries)
+        return bool(self.rows.get("trajectories")) or not tries or any(tries)
 
 
 class Probation:

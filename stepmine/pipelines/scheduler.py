@@ -12,6 +12,7 @@ from stepmine.pipelines.breaker import Breaker
 from stepmine.pipelines.commit_buffer import CommitBuffer
 from stepmine.pipelines.metrics import metered
 from stepmine.pipelines.probation import SMALLEST_WAVE, Case, Probation, Ruling
+from stepmine.pipelines.run_kind import SAMPLED
 from stepmine.pipelines.tools import Tools
 from stepmine.pipelines.usability import efforts, explain
 from stepmine.pipelines.work_order import WorkOrder
@@ -103,7 +104,8 @@ class Scheduler:
                     rows = await self._kind.process(problem, metered(self._tools, self._counts))
                 finally:
                     self._counts["in_flight"] -= 1
-            case = Case(problem, rows, efforts(rows["nodes"]), ticket)
+            steps = rows.pop(SAMPLED, []) or rows.get("nodes", [])
+            case = Case(problem, rows, efforts(steps), ticket)
             self._probation.submit(case)
             self._review_if_stalled()
             ruling = await case.ruling

@@ -15,7 +15,7 @@ from stepmine.schemas.job import RetrievalSpec, SandboxSpec, SearchSpec
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
 from stepmine.schemas.protocols import Replicated, RewardModel, Sandbox, Task
 from stepmine.search.expander import Expander
-from stepmine.search.generator import Generator
+from stepmine.search.generator import SOLVE, Generator
 from stepmine.search.tree import Tree
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace
@@ -27,6 +27,11 @@ class GeneratorSetup:
     prompts: Mapping[str, str]
     unframed: Mapping[str, str] | None = None
     """The prompts as they were before a chat template was put around them."""
+
+    @property
+    def solves(self) -> bool:
+        """Whether it writes steps. A critic does not."""
+        return SOLVE in self.prompts
 
 
 @dataclass(frozen=True)
@@ -52,12 +57,14 @@ class Toolset:
     format: Plugin[Format]
     task: Plugin[Task]
     generators: Mapping[str, GeneratorSetup]
-    """The models that write, by their section of the job: `policy`, and any `discriminator`."""
+    """The models that write, by their section of the job, the run's main one first."""
     sandbox: SandboxSpec | None = None
     reward: RewardSetup | None = None
     retrieval: RetrievalSetup | None = None
     source_run: tuple[int, str] | None = None
     """The round and the name of a run whose stored trees are read."""
+    earlier_notes: tuple[int, str] | None = None
+    """Likewise for the run itself, if it does some problems again."""
 
     @property
     def models(self) -> list[ModelSpec]:
@@ -80,6 +87,7 @@ class Tools:
     reward_model: RewardModel | None = None
     retriever: Retriever | None = None
     source_run: StoredRun | None = None
+    earlier_notes: StoredRun | None = None
 
     def expander(self, tree: Tree, spec: SearchSpec, seed: int) -> Expander:
         return Expander(
@@ -115,6 +123,8 @@ async def open_tools(toolset: Toolset, workspace: Workspace) -> AsyncIterator[To
             layers = setup.layers.layers if setup.layers else ()
         if toolset.source_run:
             tools.source_run = await asyncio.to_thread(StoredRun, workspace, *toolset.source_run)
+        if own := toolset.earlier_notes:
+            tools.earlier_notes = await asyncio.to_thread(StoredRun, workspace, *own)
         if toolset.sandbox:
             tools.sandbox = await enter(open_sandbox(toolset.sandbox))
         if reward := toolset.reward:

@@ -21,6 +21,8 @@ class WorkOrder:
     """Keep the models out of the driver's process, so that all their memory is given back."""
     has_results: bool = False
     """Whether an earlier launch of the run reached answers, which shows its settings to work."""
+    regrade: str = ""
+    """If set, the stamp by which its rows replace those of problems that were done before."""
 
     def open_launch(self) -> Launch:
         return Launch(Workspace.open(self.workspace_uri), self.launch_name)

@@ -40,7 +40,7 @@ class Worker:
         self._order = order
         self._launch = order.open_launch()
         self._heartbeat = HeartbeatSender(self._launch, secrets.token_hex(6))
-        self._buffer = CommitBuffer(self._launch.workspace, order.round, order.spec)
+        self._buffer = CommitBuffer(self._launch.workspace, order.round, order.spec, order.regrade)
         self._counts: defaultdict[str, float] = defaultdict(float)
         self._bundle = _Bundle()
         self._closing = threading.Event()

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stepmine.concurrency import wait_for
 from stepmine.runs.regrader import CannotLabel, Regrader
-from stepmine.schemas.result_tables import OUTCOMES
+from stepmine.schemas.result_tables import NODES, OUTCOMES
 from stepmine.store.attempts import Attempt
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.recovery import discard_orphan, orphans, restore_records
@@ -52,7 +52,8 @@ async def rebuild(store: Workspace, round: int | None, damaged: Sequence[Attempt
             remains = read_remains(store, attempt)
             if not (remains.has_trees and remains.lost):
                 continue  # A writer is at work on it.
-            tables = {"outcomes": _bare_outcomes(remains)} | remains.tables
+            tables = {"outcomes": _bare_outcomes(remains), "nodes": NODES.empty_table()}
+            tables |= remains.tables
             has_choices = "choices" in {*tables, *remains.lost}
             try:
                 new = await regrader.relabel(attempt.round, tables, has_choices)
@@ -74,7 +75,8 @@ def _bare_outcomes(remains: Remains) -> pa.Table:
     keys = sorted(remains.results)
     share, rest = divmod(remains.attempt.totals.get("prompt_tokens", 0), len(keys))
     rows = [
-        {"run": run, "problem_id": problem, "prompt_tokens": share + (index < rest)}
+        {"run": run, "problem_id": problem, "status": "done"}
+        | {"prompt_tokens": share + (index < rest)}
         for index, (_, run, problem) in enumerate(keys)
     ]
     return pa.Table.from_pylist(rows, OUTCOMES)

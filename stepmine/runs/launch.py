@@ -19,7 +19,7 @@ from stepmine.store.launches import Heartbeat, Launch, total
 from stepmine.store.run_states import live_runs, note_size
 from stepmine.store.sweep import sweep
 from stepmine.store.tally import Tally, tally
-from stepmine.store.workspace import Workspace
+from stepmine.store.workspace import Workspace, unique_name
 
 _MOST_HOPELESS = 0.25
 
@@ -148,12 +148,25 @@ def _drive(
             plan.kind,
             sharing_a_gpu(toolset),
             isolated=isolated,
-            has_results=any(attempt.totals["trajectories"] for attempt in attempts),
+            has_results=any(_reached_answers(attempt) for attempt in attempts),
+            regrade=_later_than(attempts) if plan.scope.again else "",
         )
         if reason := drive(order, started, shards, beam_options, watch):
             raise _stopped(reason)
     finally:
         started.delete()
+
+
+def _reached_answers(attempt: Attempt) -> bool:
+    """Notes hold no trajectories. There, a problem is done only if the model was of use."""
+    if attempt.holds_notes:
+        return attempt.totals["generated_tokens"] > 0
+    return attempt.totals["trajectories"] > 0
+
+
+def _later_than(attempts: Sequence[Attempt]) -> str:
+    """A stamp that sorts after all of theirs, even if their machines' clocks were ahead."""
+    return max(unique_name(), *(f"{attempt.regrade}+" for attempt in attempts), "")
 
 
 def _stopped(reason: str) -> StepmineError:

@@ -36,7 +36,7 @@ def new_manifest(kind: str, run: str, settings: Mapping[str, Any]) -> dict[str, 
         "round": settings["round"],
         "run": run,
         "kind": kind,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "stepmine_version": __version__,
         "grader_version": GRADER_VERSION,
         "job": settings,
@@ -44,14 +44,14 @@ def new_manifest(kind: str, run: str, settings: Mapping[str, Any]) -> dict[str, 
 
 
 def describe(plan: RunPlan, revision: str | None = None) -> dict[str, Any]:
-    """The manifest of a planned run. `revision` is the policy's."""
+    """The manifest of a planned run. `revision` is its main model's."""
     toolset, retrieval = plan.toolset, plan.toolset.retrieval
-    prompts = dict(toolset.generators["policy"].prompts) if "policy" in toolset.generators else {}
-    unframed = toolset.generators["policy"].unframed if prompts else None
+    main = next(iter(toolset.generators.values()), None)
+    prompts, unframed = (dict(main.prompts), main.unframed) if main else ({}, None)
     prober = retrieval and retrieval.spec.mode == "probe" and retrieval.spec.prober
     return new_manifest(plan.kind.kind, plan.kind.run, plan.settings) | {
         "model_revision": revision,
-        "prompt": prompts if len(prompts) > 1 else prompts.get(SOLVE),
+        "prompt": prompts if prompts.keys() - {SOLVE} else prompts.get(SOLVE),
         **({"message": unframed[SOLVE]} if unframed and SOLVE in unframed else {}),
         "reward_calibration": toolset.reward and asdict(toolset.reward.calibration),
         "weights": {spec.section: fingerprint(spec.model) for spec in toolset.models},
@@ -60,6 +60,7 @@ def describe(plan: RunPlan, revision: str | None = None) -> dict[str, Any]:
         "tap": retrieval and retrieval.layers and asdict(retrieval.layers),
         "prober": fingerprint(prober) if prober else None,
         "selection": plan.selection and asdict(plan.selection),
+        **({"source_run": plan.source_run} if plan.source_run else {}),
     }
 
 
@@ -132,6 +133,7 @@ def _identity(manifest: dict[str, Any]) -> Identity:
     known = {"model revision": manifest.get("model_revision"), "prompt": manifest.get("prompt")}
     known |= {f"{name}'s weights": own for name, own in (manifest.get("weights") or {}).items()}
     known |= {"corpus": manifest.get("index"), "prober's weights": manifest.get("prober")}
+    known |= {"--run": manifest.get("source_run")}
     calibration = manifest.get("reward_calibration") or {}
     facts: Identity = _UNUSED | identity(Job, manifest["job"], resuming=True)
     facts |= manifest.get("code", {}) | {key: value for key, value in known.items() if value}

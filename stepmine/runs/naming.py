@@ -26,9 +26,7 @@ def default_name(
     """
     retrieval = job.retrieval
     prober = retrieval.mode == "probe" and retrieval.prober
-    facts = {
-        "weights": {spec.section: fingerprint(spec.model) for spec in toolset.models},
-        "prompts": {section: dict(each.prompts) for section, each in toolset.generators.items()},
+    facts = _model_facts(toolset) | {
         "recipe": job.evaluate.recipe,
         "corpus": retrieval.mode != "never" and corpus_digest(retrieval),
         "prober": prober and fingerprint(prober_folder(workspace, prober)),
@@ -39,6 +37,19 @@ def default_name(
     if stored and not changed(identity(Job, stored["job"], resuming=False), own):
         return earlier
     return f"{prefix}-{digest(own | facts | code_versions(toolset))}"
+
+
+def notes_digest(settings: Mapping[str, Any], toolset: Toolset) -> str:
+    """As a round does, a run of notes resumes on another server that has the same model."""
+    own = identity(Job, settings, resuming=True)
+    return digest(own | _model_facts(toolset) | code_versions(toolset))
+
+
+def _model_facts(toolset: Toolset) -> dict[str, Any]:
+    return {
+        "weights": {spec.section: fingerprint(spec.model) for spec in toolset.models},
+        "prompts": {section: dict(each.prompts) for section, each in toolset.generators.items()},
+    }
 
 
 def _first_release_hash(job: Job, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> str:

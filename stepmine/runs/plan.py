@@ -28,6 +28,8 @@ class RunPlan:
     """Set if the run chooses its own answers."""
     plugins: Mapping[str, Plugin[Any]] = field(default_factory=dict)
     """The classes that the run loads besides its format and task, by their key in the job."""
+    source_run: str | None = None
+    """Set if the run holds no trees, but notes on those of this run."""
 
 
 def used_settings(job: Job, keys: Iterable[str], **sections: BaseModel | None) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class UnusableSteps(StepmineError):
 async def preflight(toolset: Toolset, questions: Sequence[str]) -> tuple[Toolset, str | None]:
     """The toolset with chat templates applied and unusable endpoints left out.
 
-    The policy's revision comes with it, if that is known.
+    The main model's revision comes with it, if that is known.
     """
     revisions = {
         key: (await check_policy(each.spec)).revision for key, each in toolset.generators.items()
@@ -43,9 +43,11 @@ async def preflight(toolset: Toolset, questions: Sequence[str]) -> tuple[Toolset
     format = toolset.format.create()
     generators = {
         key: await _usable_endpoints(await ready(each, format), format, questions)
+        if each.solves
+        else each
         for key, each in toolset.generators.items()
     }
-    return replace(toolset, generators=generators), revisions.get("policy")
+    return replace(toolset, generators=generators), next(iter(revisions.values()), None)
 
 
 async def ready(setup: GeneratorSetup, format: Format) -> GeneratorSetup:

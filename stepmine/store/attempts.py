@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
-from stepmine.schemas.result_tables import RESULT_TABLES
+from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES
 from stepmine.store.totals import totals
 from stepmine.store.workspace import Workspace, checksum, json_crc32, parquet_bytes, unique_name
 
@@ -55,6 +55,11 @@ class Attempt:
     totals: dict[str, int]
     problems: list[str]
     format: int = FORMAT_VERSION
+
+    @property
+    def holds_notes(self) -> bool:
+        """Whether it holds no trees, but notes on those of another run."""
+        return "trajectories" not in self.files and bool(self.files.keys() & NOTE_TABLES)
 
     def path(self, table: str) -> str:
         return data_path(table, self.round, self.name)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from stepmine.schemas.result_tables import RESULT_TABLES, TREE_TABLES
+from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES, TREE_TABLES
 from stepmine.store.attempts import FOOTER_KEY, VOID, Attempt, data_path, parse_record, record_path
 from stepmine.store.manifests import find_manifest
 from stepmine.store.workspace import Workspace
@@ -33,12 +33,14 @@ class Remains:
     @property
     def has_trees(self) -> bool:
         """Whether all that took a model to make is whole."""
-        return "nodes" in self.tables and not self.lost & {"retrievals", "states"}
+        if self.lost & {"retrievals", "states", *NOTE_TABLES}:
+            return False
+        return bool(self.results) if self.attempt.holds_notes else "nodes" in self.tables
 
     @property
     def results(self) -> set[ResultKey]:
         """Each result that it is known to have held."""
-        rows = self.tables.get("outcomes") or self.tables.get("nodes")
+        rows = next(filter(None, map(self.tables.get, ("outcomes", "nodes", *NOTE_TABLES))), None)
         pairs = rows.select(["run", "problem_id"]).to_pylist() if rows else []
         return {(self.attempt.round, row["run"], row["problem_id"]) for row in pairs}
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import SOURCE_TABLES
@@ -41,10 +42,15 @@ class StoredRun:
         self._recent = lru_cache(maxsize=4)(self._read)
 
     def rows(self, problem_id: str) -> Rows:
+        """Its trajectories, and the rows that those were made from."""
         with self._reading:  # Or each waiting thread would read the same files.
-            return self._recent(self.homes[problem_id])[problem_id]
+            tables = self._recent(self.homes[problem_id])
+        return {
+            name: table.filter(pc.equal(table["problem_id"], problem_id)).to_pylist()
+            for name, table in tables.items()
+        }
 
-    def _read(self, name: str) -> dict[str, Rows]:
+    def _read(self, name: str) -> dict[str, pa.Table]:
         attempt = self._attempts[name]
-        tables = attempt.files.keys() & SOURCE_TABLES
-        return by_problem({table: read_rows(self._workspace, attempt, table) for table in tables})
+        tables = attempt.files.keys() & {*SOURCE_TABLES, "trajectories"}
+        return {table: read_rows(self._workspace, attempt, table) for table in tables}
