@@ -29,6 +29,10 @@ def command(
         str | None, typer.Option("--out", "-o", metavar="DIR", help="A new folder, or a URI.")
     ] = None,
     round: Round = None,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="Only this run, such as solutions-NAME."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the recipe: keep=4."),
@@ -52,7 +56,12 @@ def command(
     if dry_run:
         check_format(format)
         counts = funnel(
-            recipe, workspace=workspace, round=round, parameters=parameters, memory_gb=memory_gb
+            recipe,
+            workspace=workspace,
+            round=round,
+            run=run,
+            parameters=parameters,
+            memory_gb=memory_gb,
         )
         show(recipe, counts)
         return
@@ -66,6 +75,7 @@ def command(
                 out=out,
                 workspace=workspace,
                 round=round,
+                run=run,
                 parameters=parameters,
                 validation=validation,
                 overwrite=overwrite,

@@ -11,51 +11,60 @@ from stepmine.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from stepmine.problems.importer import FileReport, ImportReport
+    from stepmine.runs.solutions.files import SolutionFile
 
 _MAX_FILES_LISTED = 12
 
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet: paths, globs or URIs."
+    ),
+]
+Question = Annotated[
+    str | None, typer.Option(metavar="COL", help="The question's column.", show_default="detected")
+]
+Answer = Annotated[
+    str | None, typer.Option(metavar="COL", help="The gold's column.", show_default="detected")
+]
+Decontaminate = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE", help="An evaluation set to keep out of training. Repeatable."),
+]
+Role = Annotated[
+    Literal["train", "eval"],
+    typer.Option(help="An eval set and its look-alikes are never trained on."),
+]
+NoAnswers = Annotated[
+    bool, typer.Option("--no-answers", help="Take the questions alone, with no golds.")
+]
+UpdateGolds = Annotated[
+    bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
+]
+TaskName = Annotated[
+    str, typer.Option(metavar="NAME", help="What judges the golds: math, or file.py:Class.")
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Such as mac_roman or gb18030.", show_default="detected"),
+]
+
 
 def command(
-    files: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet: paths, globs or URIs."
-        ),
-    ],
+    files: Files,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    question: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="The question's column.", show_default="detected"),
-    ] = None,
-    answer: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="The gold's column.", show_default="detected"),
-    ] = None,
-    decontaminate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="An evaluation set to keep out of training. Repeatable."),
-    ] = None,
+    question: Question = None,
+    answer: Answer = None,
+    decontaminate: Decontaminate = None,
     name: Annotated[
         str | None,
         typer.Option(metavar="SET", help="The problem set's name.", show_default="the file's"),
     ] = None,
-    role: Annotated[
-        Literal["train", "eval"],
-        typer.Option(help="An eval set and its look-alikes are never trained on."),
-    ] = "train",
-    no_answers: Annotated[
-        bool, typer.Option("--no-answers", help="Take the questions alone, with no golds.")
-    ] = False,
-    update_golds: Annotated[
-        bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
-    ] = False,
-    task: Annotated[
-        str, typer.Option(metavar="NAME", help="What judges the golds: math, or file.py:Class.")
-    ] = "math",
-    encoding: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Such as mac_roman or gb18030.", show_default="detected"),
-    ] = None,
+    role: Role = "train",
+    no_answers: NoAnswers = False,
+    update_golds: UpdateGolds = False,
+    task: TaskName = "math",
+    encoding: Encoding = None,
 ) -> None:
     """Add problems to the workspace. Every row ends in `problems` or in `rejects`."""
     from stepmine.jobs.import_problems import import_problems
@@ -91,12 +100,12 @@ def show(report: "ImportReport") -> None:
     groups: dict[str, list[FileReport]] = defaultdict(list)
     for file in report.files:
         many = len(report.files) > _MAX_FILES_LISTED
-        groups[_detected(file) if many else file.source].append(file)
+        groups[detected(file) if many else file.source].append(file)
     lines = [line for files in groups.values() for line in _describe(files)]
     terminal.out.print(terminal.plain("\n".join([*lines, *_summary(report)])))
 
 
-def _detected(file: "FileReport") -> str:
+def detected(file: "FileReport | SolutionFile") -> str:
     if file.answer_column is None:
         gold = "no golds"
     elif file.answer_in_solution:
@@ -117,7 +126,7 @@ def _describe(files: "list[FileReport]") -> list[str]:
         counts.append(f"{present:,} already imported")
     counts.append(f"{rejected.total():,} rejected")
     rows = terminal.counted(sum(file.rows for file in files), "row")
-    lines = [title, f"  {_detected(first)}", f"  {rows}: {', '.join(counts)}"]
+    lines = [title, f"  {detected(first)}", f"  {rows}: {', '.join(counts)}"]
     for reason, count in rejected.most_common():
         file = next(file for file in files if reason in file.examples)
         example = " ".join(file.examples[reason].replace(f"{file.source} row", "row").split())

@@ -11,6 +11,7 @@ from stepmine.formats.templates import render
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.records import Message, opening_messages
+from stepmine.store.manifests import IMPORT
 
 Run = tuple[int | None, str | None]
 """A round, and the name of a run in it."""
@@ -95,15 +96,19 @@ def _asking(manifest: Mapping[str, Any]) -> Asking | None:
     if not format.conversational:
         return None
     spec, prompt = PolicySpec(**manifest["job"]["policy"]), manifest["prompt"]
-    message = manifest["message"] if spec.chat_template else prompt
-    return Asking(_forms(format, spec), prompt, message, spec.system, spec.template_arguments)
+    forms = _forms(format, spec, is_imported=manifest["kind"] == IMPORT)
+    message = manifest.get("message", prompt)
+    return Asking(forms, prompt, message, spec.system, spec.template_arguments)
 
 
-def _forms(format: Format, spec: PolicySpec) -> tuple[Form, ...]:
+def _forms(format: Format, spec: PolicySpec, *, is_imported: bool) -> tuple[Form, ...]:
+    """Imported solutions were not searched in any form, so either can hold them."""
     if format.tools:
         return (Form.TOOL_CALLS,)
     chat = Form.CHAT_WITH_OUTPUT if format.runs_code else Form.CHAT
     text = Form.TEXT_WITH_OUTPUT if format.runs_code else Form.TEXT
+    if is_imported:
+        return (chat, text) if spec.is_chat else (text, chat)
     if spec.api == "chat":
         return (chat,)
     return (chat, text) if spec.chat_template else (text,)

@@ -1,5 +1,6 @@
--- One row per problem that a round's own run finished, with golds or by consensus. Pilots and
--- evaluations are other runs. A `drop_reason` says that none of these rows may be trained on.
+-- One row per problem that a round's own run finished, with golds or by consensus, or that was
+-- imported. Pilots and evaluations are other runs. With the variable `only_run`, that run alone.
+-- A `drop_reason` says that none of these rows may be trained on.
 CREATE MACRO searched(min_pass_rate, label_sources := ['gold'], min_confidence := 0.5) AS TABLE
 SELECT o.round, o.run, problem_id, difficulty, pass_rate, correct_leaves, wrong_leaves, rollouts,
     CASE
@@ -29,4 +30,7 @@ LEFT JOIN (
     FROM (SELECT round, run, problem_id, unnest(passage_ids) AS quoted FROM retrievals)
     WHERE quoted IN (SELECT problem_id FROM problems WHERE NOT ($trainable))
 ) quoting USING (round, run, problem_id)
-WHERE o.run IN ('round-' || o.round, 'consensus-' || o.round) AND status = 'done'
+LEFT JOIN (SELECT round, run, kind FROM internal.runs) USING (round, run)
+WHERE status = 'done' AND coalesce(
+    o.run = getvariable('only_run')::VARCHAR,
+    o.run IN ('round-' || o.round, 'consensus-' || o.round) OR kind = 'import')

@@ -1,9 +1,9 @@
 """Solution formats: the text that a model sees and writes. Nothing else knows a marker."""
 
-from stepmine.formats.protocol import Format, MalformedStep, fault
+from stepmine.formats.protocol import Format, MalformedStep, Written, fault
 from stepmine.plugins import Seam
 
-__all__ = ["FORMATS", "LINES", "RSTAR", "Format", "MalformedStep"]
+__all__ = ["FORMATS", "LINES", "RSTAR", "Format", "MalformedStep", "Written"]
 
 RSTAR = "rstar"
 LINES = "lines"

@@ -10,7 +10,7 @@ from typing import Any
 from stepmine.formats import thinking
 from stepmine.formats.paragraphs import paragraphs
 from stepmine.formats.prose import BOX_IT, Prose
-from stepmine.formats.protocol import MalformedStep
+from stepmine.formats.protocol import MalformedStep, Written
 from stepmine.schemas.records import Action, Completion, Finish, Step
 
 _FENCE = "```"
@@ -19,6 +19,11 @@ _OPENING = re.compile(r"```[ \t]*(?:python3?|py)[ \t\r]*\n", re.IGNORECASE)
 _CLOSING = re.compile(r"^[ \t]*```|```[ \t\r]*$", re.MULTILINE)
 _STATED_OUTPUT = re.compile(r"```[ \t]*output", re.IGNORECASE)
 _RESULT = re.compile(r"(?<=\n```\n)```output\n(.*?)\n```\n", re.DOTALL)
+_RECORDED = re.compile(
+    r"\s*```[ \t]*output[ \t]*\n?(.*?)(?:```[ \t]*$\n?|\Z)",
+    re.DOTALL | re.IGNORECASE | re.MULTILINE,
+)
+"""An output fence as any executor may have written it."""
 
 
 class Fenced(Prose):
@@ -47,6 +52,24 @@ class Fenced(Prose):
             return paragraphs(reply)
         *earlier, lead = paragraphs(reply[: opening.start()] + _FENCE)
         return [*earlier, lead.removesuffix(_FENCE) + reply[opening.start() :]]
+
+    def transcript(self, text: str) -> list[Written]:
+        """Code in the thinking was never run, so it is no cell."""
+        steps, start = list[Written](), 0
+        while text[start:].strip():
+            cell, end = _next_cell(text, start)
+            *earlier, last = self.split(cell.completion, end - start + 2)
+            steps += [*map(Written, earlier), Written(last, cell.output)]
+            start = end
+        return steps
+
+    def one_step(self, text: str, *, is_first: bool, is_last: bool) -> Written:
+        cell, end = _next_cell(text, 0)
+        if text[end:].strip():
+            raise MalformedStep("It goes on after its code and output, where a step must end.")
+        if cell.completion.finish is Finish.STOP:
+            return cell
+        return super().one_step(text, is_first=is_first, is_last=is_last)
 
     def parse(self, completion: Completion, after: Action) -> Step:
         if completion.finish is Finish.LENGTH:
@@ -86,3 +109,16 @@ class Fenced(Prose):
         """The model writes the fence's first line, which is where sampling stops."""
         start = len(text) - len(thinking.read(text)[1])
         return [(m.start() + len(_OUTPUT), m.end()) for m in _RESULT.finditer(text, start)]
+
+
+def _next_cell(text: str, start: int) -> tuple[Written, int]:
+    """All from `start` to the end of the next cell, or else of the text; and where that is."""
+    reply = start or max(text.find(thinking.END_OF_THINK), 0)
+    opening = _OPENING.search(text, reply)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not closing:
+        return Written(Completion(text[start:], Finish.END)), len(text)
+    said = Completion(text[start : closing.end()], Finish.STOP, _OUTPUT)
+    if result := _RECORDED.match(text, closing.end()):
+        return Written(said, result[1].removesuffix("\n")), result.end()
+    return Written(said), closing.end()

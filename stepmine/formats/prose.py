@@ -6,7 +6,7 @@ from typing import Any
 
 from stepmine.formats import thinking
 from stepmine.formats.paragraphs import paragraphs
-from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.formats.protocol import Format, MalformedStep, Written
 from stepmine.formats.templates import QUESTION
 from stepmine.schemas.records import Action, Completion, Finish, Step
 
@@ -50,6 +50,11 @@ class Prose(Format):
         else:
             pieces[-1] = Completion(pieces[-1].text, completion.finish, completion.stop)
         return [replace(pieces[0], thinking=thought), *pieces[1:]]
+
+    def one_step(self, text: str, *, is_first: bool, is_last: bool) -> Written:
+        if is_last:
+            return Written(Completion(text, Finish.END))
+        return Written(Completion(text.rstrip() + _MORE_FOLLOWS, Finish.STOP, _MORE_FOLLOWS))
 
     def _pieces(self, reply: str) -> list[str]:
         return paragraphs(reply)

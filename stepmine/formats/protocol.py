@@ -1,11 +1,12 @@
 """What a solution format decides."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from stepmine.formats.templates import QUESTION
-from stepmine.schemas.records import Action, Completion, Message, Step
+from stepmine.schemas.records import Action, Completion, Finish, Message, Step
 
 
 class MalformedStep(Exception):
@@ -15,6 +16,15 @@ class MalformedStep(Exception):
         """`text` is what to store for it, if that is not the completion with its stop string."""
         super().__init__(error)
         self.action, self.text = action, text
+
+
+class Written(NamedTuple):
+    """A step of a solution that was written elsewhere."""
+
+    completion: Completion
+    """What the model wrote, as `parse` takes it."""
+    output: str | None = None
+    """What its code is said to have printed."""
 
 
 class Format(Protocol):
@@ -61,6 +71,39 @@ class Format(Protocol):
     def split(self, completion: Completion, most: int) -> Sequence[Completion]:
         """A completion's steps, each as `parse` takes it. The last of `most` holds all the rest."""
         return [completion]
+
+    def transcript(self, text: str) -> list[Written]:
+        """The steps of a whole solution that was written elsewhere. Raises MalformedStep.
+
+        By default it is cut at each stop string, as sampling would have cut it. A stop string
+        that is followed by one of `output_spans` ends a step with that output.
+        """
+        text = text.removeprefix(self.opening)
+        stops = re.compile("|".join(map(re.escape, self.stop)) or r"(?!)")
+        spans, steps, start = self.output_spans(text), list[Written](), 0
+        while text[start:].strip():
+            stop = stops.search(text, start)
+            end = stop.end() if stop else len(text)
+            said = Completion(text[start:], Finish.END)
+            if stop:
+                said = Completion(text[start : stop.start()], Finish.STOP, stop[0])
+            after = [last for first, last in spans if last > end and not text[end:first].strip()]
+            output = self.read(Action.CELL, text[start : after[0]]).output if after else None
+            if said.text.strip() or after:
+                *earlier, last = self.split(said, len(said.text) + 2)
+                steps += [*map(Written, earlier), Written(last, output)]
+            start = after[0] if after else end
+        return steps
+
+    def one_step(self, text: str, *, is_first: bool, is_last: bool) -> Written:
+        """A text that a file gives as one step of a solution. Raises MalformedStep."""
+        steps = self.transcript(text)
+        if len(steps) != 1:
+            raise MalformedStep(f"It is {len(steps)} steps in this format, not one.")
+        said, output = steps[0]
+        if said.finish is Finish.END and self.stop and not is_last:  # Its stop was left out.
+            said = Completion(said.text, Finish.STOP, self.stop[0])
+        return Written(said, output)
 
     def messages(self, text: str) -> list[Message]:
         """Some rendered steps, as the messages that follow the user's."""

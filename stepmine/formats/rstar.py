@@ -1,9 +1,10 @@
 """rStar-Math's format: Python with the reasoning in comments, and a marker after each step."""
 
 import re
+from itertools import pairwise
 
 from stepmine.formats import markers
-from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.formats.protocol import Format, MalformedStep, Written
 from stepmine.formats.templates import QUESTION, packaged_templates
 from stepmine.schemas.records import Action, Completion, Finish, Step
 
@@ -11,6 +12,10 @@ _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 _MARKER_LINE = re.compile(f"^(?:{markers.CODE}|{markers.END_OF_STEP})\n", re.MULTILINE)
 _OUTPUT = re.compile(f"{markers.OUTPUT}(.*){markers.END_OF_OUTPUT}", re.DOTALL)
 _STOP = re.compile("|".join(markers.STOPS))
+_END_OF_RECORDED_STEP = re.compile(
+    rf"(?:{markers.END_OF_STEP}|{markers.END_OF_ANSWER}|{markers.END_OF_OUTPUT}"
+    rf"|{markers.END_OF_CODE}(?!\s*{markers.OUTPUT}))\n?|\Z"
+)
 
 
 class Rstar(Format):
@@ -50,6 +55,18 @@ class Rstar(Format):
             )
         return Step(Action.RUN if ends_block else Action.STEP, code=code + "\n" if code else "")
 
+    def transcript(self, text: str) -> list[Written]:
+        ends = [end.end() for end in _END_OF_RECORDED_STEP.finditer(text)]
+        texts = filter(str.strip, (text[start:end] for start, end in pairwise([0, *ends])))
+        return [recorded_step(each, is_first=not index) for index, each in enumerate(texts)]
+
+    def one_step(self, text: str, *, is_first: bool, is_last: bool) -> Written:
+        if len(self.transcript(text)) != 1:
+            raise MalformedStep("It is not one step in this format.")
+        if not (is_last or _STOP.search(text)):
+            text += markers.END_OF_STEP
+        return recorded_step(text, is_first=is_first)
+
     def render(self, step: Step, after: Action) -> str:
         if step.action is Action.ANSWER:
             return f"{markers.ANSWER}{step.reasoning}{markers.END_OF_ANSWER}"
@@ -83,10 +100,11 @@ def _parse_answer(completion: Completion, body: str) -> Step:
     raise MalformedStep(f"What follows the output is not {form}.", Action.ANSWER)
 
 
-def as_completion(recorded: str, *, is_first: bool) -> Completion:
-    """A step that microsoft/rStar saved, as its policy returned it: without what rStar added."""
-    stop = _STOP.search(recorded)
+def recorded_step(recorded: str, *, is_first: bool) -> Written:
+    """A step as microsoft/rStar saves it: what its policy returned, and the output added to it."""
+    stop, output = _STOP.search(recorded), _OUTPUT.search(recorded)
     text = recorded[: stop.start()] if stop else recorded
     if is_first:  # Our search writes the opening marker for the model.
         text = text.split(markers.CODE, 1)[-1].lstrip(" ")
-    return Completion(text, Finish.STOP, stop[0]) if stop else Completion(text, Finish.END)
+    said = Completion(text, Finish.STOP, stop[0]) if stop else Completion(text, Finish.END)
+    return Written(said, output[1].strip() if output else None)

@@ -10,7 +10,7 @@ from typing import Any
 
 from stepmine.formats import thinking
 from stepmine.formats.prose import BOX_IT, Prose
-from stepmine.formats.protocol import Format, MalformedStep
+from stepmine.formats.protocol import Format, MalformedStep, Written
 from stepmine.formats.templates import QUESTION
 from stepmine.schemas.records import Action, Completion, Finish, Message, Step
 
@@ -20,6 +20,10 @@ _RESPONSE, _END_OF_RESPONSE = "<tool_response>", "</tool_response>"
 _TAGS = (_CALL, _END_OF_CALL, _RESPONSE, _END_OF_RESPONSE)
 _TURN = re.compile(
     rf"(.*?)\n?{_CALL}\n([^\n]*)\n{_END_OF_CALL}\n({_RESPONSE}\n(.*?)\n{_END_OF_RESPONSE}\n)?",
+    re.DOTALL,
+)
+_RECORDED_TURN = re.compile(
+    rf"((?>.*?{_CALL}).*?{_END_OF_CALL})\s*(?:{_RESPONSE}\n?(.*?)\n?{_END_OF_RESPONSE}\s*)?",
     re.DOTALL,
 )
 _XML_CODE = re.compile(r"\s*<function=[^>]*>\s*<parameter=code>\n?(.*?)</parameter>", re.DOTALL)
@@ -75,6 +79,13 @@ class ToolCalls(Format):
         if not words:
             raise MalformedStep("It has no reply." if thought else "It is empty.", Action.TEXT)
         return Step(Action.TEXT, words, is_last=True, thinking=thought)
+
+    def transcript(self, text: str) -> list[Written]:
+        turns, start = [], 0
+        while turn := _RECORDED_TURN.match(text, start):
+            turns.append(Written(Completion(turn[1], Finish.END), turn[2]))
+            start = turn.end()
+        return turns + [Written(Completion(text[start:], Finish.END))] * bool(text[start:].strip())
 
     def render(self, step: Step, after: Action) -> str:
         text = thinking.render(step.thinking) + step.reasoning

@@ -16,6 +16,7 @@ from stepmine.curation.examples import Shape
 from stepmine.curation.forms import Askings, Form, find_askings
 from stepmine.curation.own_forms import OWN_LAYOUTS, choose_layout
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
+from stepmine.curation.scope import only_run
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
 from stepmine.curation.trainers import TRAINERS, check_format, companions
@@ -55,10 +56,11 @@ def funnel(
     round: int | None = None,
     parameters: Mapping[str, object] | None = None,
     memory_gb: float = 2,
+    run: str | None = None,
 ) -> Funnel:
     """Count what each rule of a recipe would drop, and write nothing."""
     bound = load_recipe(recipe).bind(parameters or {})
-    with _session(Workspace.open(workspace), bound, round, memory_gb) as connection:
+    with _session(Workspace.open(workspace), bound, round, run, memory_gb) as connection:
         return select(connection, bound)[1]
 
 
@@ -74,13 +76,14 @@ def export(
     overwrite: bool = False,
     memory_gb: float = 2,
     up_to_round: int | None = None,
+    run: str | None = None,
 ) -> Export:
     """Write a packaged recipe's rows, or an SQL file's, with a card and a manifest.
 
-    With `round`, the recipe sees that round alone; with `up_to_round`, none later.
-    `validation` is the share of problems to hold out,
-    by default 5%. DuckDB spills to the temporary folder beyond `memory_gb`. The same workspace
-    and arguments give the same bytes. Raises EmptyExport, naming the rule, if no row is left.
+    With `round`, the recipe sees that round alone; with `up_to_round`, none later; with `run`,
+    that run alone. `validation` is the share of problems to hold out, by default 5%. DuckDB spills
+    to the temporary folder beyond `memory_gb`. The same workspace and arguments give the same
+    bytes. Raises EmptyExport, naming the rule, if no row is left.
     """
     check_format(format)
     bound = load_recipe(recipe).bind(parameters or {})
@@ -88,7 +91,7 @@ def export(
     if not 0 <= validation < 1:
         raise UsageError(f"The validation share must be from 0 to under 1, not {validation}.")
     store = Workspace.open(workspace)
-    with _session(store, bound, round, memory_gb, up_to_round) as connection:
+    with _session(store, bound, round, run, memory_gb, up_to_round) as connection:
         shape = check_shape(bound.name, columns_of(connection, bound), format)
         with staged_export(out, overwrite=overwrite) as folder:
             query, counts = select(connection, bound)
@@ -138,7 +141,12 @@ def export(
 
 @contextmanager
 def _session(
-    store: Workspace, recipe: Recipe, round: int | None, memory_gb: float, up_to: int | None = None
+    store: Workspace,
+    recipe: Recipe,
+    round: int | None,
+    run: str | None,
+    memory_gb: float,
+    up_to: int | None = None,
 ) -> Iterator[Connection]:
     if not 0.25 <= memory_gb <= 2**20:
         raise UsageError(f"The memory limit must be at least 0.25 GB, not {memory_gb}.")
@@ -153,6 +161,8 @@ def _session(
             known = sorted({manifest["round"] for manifest in read_manifests(store)} - {round})
             others = f"Name one of {', '.join(map(str, known))}, or make" if known else "Make"
             raise UsageError(f"Round {round} has no results. {others} it with `stepmine generate`.")
+        if run is not None:
+            only_run(connection, run)
         # Each thread needs memory of its own that cannot be spilled.
         threads = f"least(current_setting('threads'), {max(1, int(memory_gb * _THREADS_PER_GB))})"
         connection.execute(f"SET threads = {connection.sql(f'SELECT {threads}').fetchall()[0][0]}")

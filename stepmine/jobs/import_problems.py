@@ -1,7 +1,9 @@
 """Import problem files into a workspace."""
 
+from collections.abc import Sequence
+
 from stepmine.problems.candidates import ReadOptions
-from stepmine.problems.importer import ImportReport, held_out_questions, import_files
+from stepmine.problems.importer import ImportReport, ImportRequest, held_out_questions, import_files
 from stepmine.problems.sources import Locations, find_sources
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
@@ -38,6 +40,25 @@ def import_problems(
         encoding: The text encoding of `files`, such as `mac_roman`. By default it is detected.
         task: What judges the golds: `math`, or a class of your own as in a job's `task.name`.
     """
+    request = import_request(
+        files, question, answer, decontaminate, name, role, no_answers, update_golds, encoding, task
+    )
+    return import_files(request, workspace)
+
+
+def import_request(
+    files: Sequence[Locations],
+    question: str | None,
+    answer: str | None,
+    decontaminate: Locations,
+    name: str | None,
+    role: str,
+    no_answers: bool,
+    update_golds: bool,
+    encoding: str | None,
+    task: str,
+) -> ImportRequest:
+    """The arguments of `import_problems`, checked."""
     if role not in ("train", "eval"):
         raise UsageError(f"--role must be train or eval, not {role!r}.")
     if no_answers and (answer or update_golds):
@@ -53,4 +74,4 @@ def import_problems(
     options = ReadOptions(
         None if no_answers else TASKS.find(task).create(), question, answer, name, encoding
     )
-    return import_files(sources, options, workspace, held_out, role, update_golds)
+    return ImportRequest(sources, options, held_out, role, update_golds)

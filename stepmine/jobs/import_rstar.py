@@ -1,24 +1,21 @@
 """Import trees that microsoft/rStar's code made, as a round like any other."""
 
-import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from stepmine.concurrency import wait_for
 from stepmine.jobs.job_file import load_job
-from stepmine.problems.candidate_buffer import CandidateBuffer
-from stepmine.problems.merge import commit_candidates
+from stepmine.problems.candidates import ReadOptions
+from stepmine.problems.importer import ImportRequest
 from stepmine.problems.sources import Locations, find_sources
-from stepmine.runs.rstar.files import TreeFile
-from stepmine.runs.rstar.importer import claim_round, store_trees
-from stepmine.runs.rstar.selection import TreeSelection
+from stepmine.runs.imports.intake import take_in
+from stepmine.runs.imports.storing import open_run
+from stepmine.runs.rstar.files import read_trees
+from stepmine.runs.rstar.trees import RstarTrees
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.manifests import round_run
 from stepmine.store.run_states import note_size
-from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace
 from stepmine.tasks.math.task import Math
 
@@ -75,24 +72,21 @@ def import_rstar(
         {
             "round": round,
             "policy": {"model": _ORIGIN},
-            "search": {"max_depth": 256},
             "sandbox": {"backend": sandbox} if sandbox else {},
         }
     )
     if not (sources := find_sources(files)):
         raise UsageError("No rStar file was named. Give a path, a glob, a folder or a URI.")
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stepmine-")))
-        opened = [TreeFile(each, stack.enter_context(each.fetched())) for each in sources]
-        read = (candidate for file in opened for candidate in file.candidates(name))
-        candidates = CandidateBuffer(scratch / "candidates", read)
+    request = ImportRequest(sources, ReadOptions(Math(), "question", "answer", name))
+    lines = (line for source in sources for line in read_trees(source, request.options))
+    with take_in(lines, unit="line") as intake:
         store = Workspace.open(workspace, create=True)
-        done = claim_round(store, job)
-        commit_candidates(store, candidates, {source.name for source in sources}, Math())
-        plan = TreeSelection(store, candidates, done)
-        note_size(store, round, round_run(round), len(done) + plan.added)
-        changes = wait_for(store_trees(store, job, plan.trees(opened), plan.added))
-    sweep(store, round)
+        with open_run(store, job, round_run(round)) as run:
+            problems = intake.commit_problems(store, request, Math())
+            note_size(store, round, run.name, len({*problems, *run.stored.homes}))
+            trees = RstarTrees(job, intake, run.stored.homes)
+            wait_for(run.store(trees.pending(problems)))
+    skipped = intake.skipped
     return RstarImport(
-        round, plan.added, plan.present, dict(plan.skipped), plan.examples, **changes
+        round, skipped=dict(skipped.counts), examples=skipped.examples, **trees.counts
     )

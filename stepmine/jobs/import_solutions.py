@@ -1,2 +1,119 @@
-def import_solutions() -> None:
-    raise NotImplementedError
+"""Import solutions that were written elsewhere, as a run of trees like any other."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stepmine.concurrency import wait_for
+from stepmine.formats import FORMATS
+from stepmine.jobs.import_problems import import_request
+from stepmine.jobs.job_file import Overrides, load_job
+from stepmine.problems.rows import Reason
+from stepmine.problems.sources import Locations
+from stepmine.runs.imports.intake import take_in
+from stepmine.runs.imports.storing import open_run
+from stepmine.runs.solutions.files import SolutionFile, SolutionReader
+from stepmine.runs.solutions.shapes import Lists
+from stepmine.runs.solutions.trees import SolutionTrees
+from stepmine.schemas.errors import UsageError
+from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
+from stepmine.store.run_states import note_size
+from stepmine.store.workspace import Workspace
+from stepmine.tasks import MATH, TASKS
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,69}")
+_ORIGIN = "imported solutions"
+"""Stands in the manifest for the policy, unless `policy.model` names it."""
+
+
+@dataclass(frozen=True)
+class SolutionsImport:
+    """What became of the files' solutions. Each is added, present or skipped."""
+
+    round: int
+    run: str
+    files: tuple[SolutionFile, ...]
+    skipped: Mapping[str, int]
+    """By reason."""
+    examples: Mapping[str, str]
+    """For each reason, its first row and the particulars."""
+    present: int
+    """Those that an earlier call stored."""
+    added: int
+    """Those that this call stored. The other counts are of these."""
+    verdicts: Mapping[str, int]
+    dropped: Mapping[str, int]
+    """Those with a step that the sandbox stopped, by its status. They have no verdict."""
+    changed: int = 0
+    """Those whose code now prints something else. They are graded, and are no trajectories."""
+    cells: int = 0
+    """Steps with a recorded output."""
+    cells_replayed: int = 0
+    unboxed: int = 0
+    """Answers that were stated in words, with no box."""
+
+
+def import_solutions(
+    *files: Locations,
+    solution: str,
+    format: str,
+    name: str,
+    workspace: Location = DEFAULT_WORKSPACE,
+    first_error: str | None = None,
+    lists: Lists | None = None,
+    round: int = 1,
+    overrides: Overrides = (),
+    question: str | None = None,
+    answer: str | None = None,
+    decontaminate: Locations = (),
+    role: str = "train",
+    no_answers: bool = False,
+    update_golds: bool = False,
+    encoding: str | None = None,
+    task: str = MATH,
+) -> SolutionsImport:
+    """Add the problems in some files to a workspace, and their solutions to `solutions-NAME`.
+
+    Solutions of one problem share a tree. Their code is run again and their answers are graded.
+    A second call adds only what is new. The arguments from `question` on are `import_problems`'.
+
+    Args:
+        files: Paths, globs, folders or fsspec URIs; or one list of them.
+        solution: The column, or a path such as `a.b`, with a text, a list of steps, messages, or a
+            list of solutions.
+        format: The format that they are written in, as in a job's `policy.format`.
+        name: Of the run, after `solutions-`, and of the problem set.
+        first_error: The column with each solution's first wrong step: from 0, or -1 for none.
+        lists: Whether a list of strings is `steps` or `texts`. By default it is detected.
+        overrides: Keys of a job's `sandbox` and `policy`, as in `load_job`.
+    """
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"--name takes up to 70 letters, digits, `.`, `_` and `-`, not {name!r}.")
+    if lists not in (None, "steps", "texts"):
+        raise UsageError(f"--lists must be steps or texts, not {lists!r}.")
+    policy = {"model": _ORIGIN, "format": format}
+    job = load_job({"round": round, "task": {"name": task}, "policy": policy}, overrides)
+    request = import_request(
+        *(files, question, answer, decontaminate, name),
+        *(role, no_answers, update_golds, encoding, job.task.name),
+    )
+    written_in = FORMATS.find(job.policy.format).create()
+    reader = SolutionReader(written_in, request.options, solution, first_error, lists)
+    with take_in(row for source in request.sources for row in reader.read(source)) as intake:
+        store = Workspace.open(workspace, create=True)
+        with open_run(store, job, f"solutions-{name}") as run:
+            judge = TASKS.find(job.task.name).create()
+            problems = intake.commit_problems(store, request, judge, expected=[Reason.DUPLICATE])
+            note_size(store, job.round, run.name, len({*problems, *run.stored.homes}))
+            trees = SolutionTrees(job, intake, run)
+            wait_for(run.store(trees.pending(problems)))
+    return SolutionsImport(
+        job.round,
+        run.name,
+        tuple(reader.files),
+        dict(intake.skipped.counts.most_common()),
+        intake.skipped.examples,
+        verdicts=dict(trees.verdicts.most_common()),
+        dropped=dict(trees.dropped.most_common()),
+        **trees.counts,
+    )

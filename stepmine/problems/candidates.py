@@ -86,9 +86,9 @@ class ProblemFile:
     task: Task | None
 
     def __iter__(self) -> Iterator[Candidate]:
-        return map(self._candidate, self.rows)
+        return map(self.candidate, self.rows)
 
-    def _candidate(self, row: Row) -> Candidate:
+    def candidate(self, row: Row) -> Candidate:
         origin = (self.source, row.number, encodable(row.raw), self.problem_set)
         key = question = None
         try:

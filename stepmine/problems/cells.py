@@ -28,9 +28,9 @@ class AnswerKind(Enum):
     """Worked solutions that mark their answer: of other cells, only a bare value is a gold."""
 
 
-def structured(cell: Any) -> Any:
+def structured(cell: Any, limit: int = 200_000) -> Any:
     """A list or mapping that a CSV file holds as text, as in `['2']`. Other cells stay as is."""
-    if isinstance(cell, str) and len(cell) < 200_000 and _QUOTED_LITERAL.match(cell):
+    if isinstance(cell, str) and len(cell) < limit and _QUOTED_LITERAL.match(cell):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             with warnings.catch_warnings(action="error"):  # `'\sqrt2'` was never a literal.
                 value = ast.literal_eval(cell)
@@ -94,6 +94,21 @@ def _turn(cell: Any, speaker: str) -> Any:
     if not (isinstance(cell, list) and cell and all(isinstance(turn, dict) for turn in cell)):
         return cell
     for turn in reversed(cell):
-        if _SPOKEN_BY.get(str(turn.get("role") or turn.get("from"))) == speaker:
-            return turn.get("content") or turn.get("value")
+        if role_of(turn) == speaker:
+            return content_of(turn)
     return None
+
+
+def role_of(message: dict[str, Any]) -> str:
+    role = str(message.get("role") or message.get("from") or "").lower()
+    return _SPOKEN_BY.get(role, role)
+
+
+def content_of(message: dict[str, Any]) -> Any:
+    """What a message says. Parts that are all text are joined."""
+    content = message.get("content") or message.get("value")
+    if isinstance(content, list):
+        texts = [part.get("text") if isinstance(part, dict) else None for part in content]
+        if all(isinstance(text, str) for text in texts):
+            return "".join(map(str, texts))
+    return content

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from stepmine.problems.candidate_buffer import CandidateBuffer
 from stepmine.problems.candidates import Candidate, ProblemFile, ReadOptions, open_problem_file
 from stepmine.problems.cells import AnswerKind
 from stepmine.problems.contamination import HeldOutQuestion
-from stepmine.problems.merge import RowCounts, commit_candidates
+from stepmine.problems.merge import Merge, RowCounts, commit_candidates
 from stepmine.problems.sources import Source
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
+from stepmine.schemas.protocols import Task
 from stepmine.store.workspace import Workspace
 
 _log = logging.getLogger(__name__)
@@ -67,33 +68,46 @@ class ImportReport:
         return sum(sum(file.rejected.values()) for file in self.files)
 
 
-def import_files(
-    sources: list[Source],
-    options: ReadOptions,
-    workspace: Location,
-    held_out: list[HeldOutQuestion],
-    role: str,
-    update_golds: bool,
-) -> ImportReport:
+@dataclass(frozen=True)
+class ImportRequest:
+    """Which files to import, and how."""
+
+    sources: Sequence[Source]
+    options: ReadOptions
+    held_out: Sequence[HeldOutQuestion] = ()
+    role: str = "train"
+    update_golds: bool = False
+
+    def commit(
+        self,
+        store: Workspace,
+        candidates: CandidateBuffer,
+        task: Task | None,
+        expected: Collection[str] = (),
+    ) -> Merge:
+        names = {source.name for source in self.sources}
+        return commit_candidates(
+            store, candidates, names, task, self.held_out, self.role, self.update_golds, expected
+        )
+
+
+def import_files(request: ImportRequest, workspace: Location) -> ImportReport:
     """Read every file before the workspace is touched, so that a bad one changes nothing."""
     files: list[ProblemFile] = []
 
     def read() -> Iterator[Candidate]:
-        for source in sources:
-            with open_problem_file(source, options) as file:
+        for source in request.sources:
+            with open_problem_file(source, request.options) as file:
                 files.append(file)
                 yield from file
 
     with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
-        candidates = CandidateBuffer(Path(scratch, "candidates"), _with_progress(read()))
+        candidates = CandidateBuffer(Path(scratch, "candidates"), with_progress(read()))
         store = Workspace.open(workspace, create=True)
-        names = {source.name for source in sources}
-        merge = commit_candidates(
-            store, candidates, names, options.task, held_out, role, update_golds
-        )
+        merge = request.commit(store, candidates, request.options.task)
     return ImportReport(
         workspace=os.fspath(workspace),
-        role=role,
+        role=request.role,
         files=tuple(_file_report(file, merge.counts[file.source]) for file in files),
         golds_updated=merge.changes["answers"],
         golds_in_doubt=merge.in_doubt + merge.changes["in_doubt"],
@@ -122,7 +136,7 @@ def held_out_questions(source: Source, column: str | None) -> list[HeldOutQuesti
     ]
 
 
-def _with_progress(candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+def with_progress(candidates: Iterator[Candidate]) -> Iterator[Candidate]:
     next_note = time.monotonic() + _PROGRESS_SECONDS
     for rows, candidate in enumerate(candidates, 1):
         yield candidate

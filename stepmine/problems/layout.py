@@ -31,6 +31,7 @@ _ANSWER_TIERS = (
     (
         *("answer", "answers", "gold", "gold_answer", "ground_truth", "gt", "gt_answer"),
         *("expected_answer", "correct_answer", "target", "targets", "reward_model.ground_truth"),
+        "ground_truth.answer",
     ),
     ("extra_info.answer",),
     _WORKED,
@@ -73,6 +74,20 @@ def detect_layout(
         )
     columns = {_key(name): name for name in reversed(names)}
     return ColumnLayout(asked, golds, _answer_kind(sample, golds), columns)
+
+
+def find_column(sample: Sequence[Cells], chosen: str) -> str:
+    """A column's name as the file spells it. Raises `UnreadableFile` if it has no such column."""
+    return _choose(sample, _column_names(sample), "column", chosen, (), lambda _: "")[0]
+
+
+def with_cell(cells: Cells, column: str, value: Any) -> Cells:
+    """A row with another value in a column, which may be a path. None takes the column away."""
+    parent, _, rest = column.partition(".")
+    if column not in cells and isinstance(inner := structured(cells.get(parent)), dict):
+        return cells | {parent: with_cell(inner, rest, value)}
+    others = {name: cell for name, cell in cells.items() if _key(str(name)) != _key(column)}
+    return others if value is None else others | {column: value}
 
 
 def first_filled(cells: Cells, columns: Sequence[str]) -> Any:
@@ -128,7 +143,7 @@ def _choose(
     if chosen and (chosen in names or ("." in chosen and is_filled(chosen))):
         return (chosen,)
     present = [
-        found
+        [name for name in found if not any(inner.startswith(f"{name}.") for inner in found)]
         for tier in ([[chosen]] if chosen else tiers)
         if (found := [name for name in names if _key(name) in map(_key, tier)])
     ]

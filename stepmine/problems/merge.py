@@ -52,6 +52,8 @@ class Merge:
     task: Task | None
     role: str
     update_golds: bool
+    expected: Collection[str] = ()
+    """Reasons that are no fault in this import. Their rows are left out of `rejects`."""
     counts: dict[str, RowCounts] = field(default_factory=lambda: defaultdict(RowCounts))
     changes: Counter[str] = field(default_factory=Counter)
     """How many earlier problems changed, by column."""
@@ -157,6 +159,8 @@ class Merge:
                         self.in_doubt += entry.gold_conflict is not None
                         taken.append({"index": index} | entry.changeable_columns())
                     continue
+            if reason in self.expected:
+                continue
             counts.rejected[reason] += 1
             counts.examples.setdefault(reason, f"row {row}: {detail}")
             refused.append({"index": index, "reason": reason, "detail": detail})
@@ -196,12 +200,13 @@ def commit_candidates(
     held_out: Collection[HeldOutQuestion] = (),
     role: str = "train",
     update_golds: bool = False,
+    expected: Collection[str] = (),
 ) -> Merge:
     """Add candidates in one transaction, and start over if another import commits first."""
     with import_lock(store):
         while True:
             change = Transaction(store)
-            merge = Merge(change, candidates, task, role, update_golds)
+            merge = Merge(change, candidates, task, role, update_golds, expected)
             try:
                 merge.run(sources, held_out)
                 change.commit()

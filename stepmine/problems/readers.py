@@ -33,6 +33,8 @@ _DAMAGE = (*READ_ERRORS, pa.ArrowException)
 class OpenFile:
     format: str
     """For the user to read, such as `CSV with semicolons (Windows-1252, header in row 3)`."""
+    path: Path
+    """Where it lies on a local disk."""
     rows: Iterator[Row]
     delimiter: str | None = None
     """What separates the cells, if the file is a table of text."""
@@ -49,13 +51,13 @@ def open_rows(
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise UnreadableFile("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
         if magic == b"PAR1":
-            yield OpenFile("Parquet", _parquet_rows(path))
+            yield OpenFile("Parquet", path, _parquet_rows(path))
         else:
             encoding = encoding or detect_encoding(path)
             with open_text(path, encoding) as file:
                 head = file.read(_HEAD_CHARS).lstrip("\ufeff")
             with open_text(path, encoding) as file:
-                yield _text_rows(file, head, source.suffix, encoding, expected_columns)
+                yield _text_rows(path, file, head, source.suffix, encoding, expected_columns)
 
 
 @contextmanager
@@ -71,7 +73,7 @@ def read_errors(source: Source) -> Iterator[None]:
 
 
 def _text_rows(
-    file: IO[str], head: str, suffix: str, encoding: str, expected: Collection[str]
+    path: Path, file: IO[str], head: str, suffix: str, encoding: str, expected: Collection[str]
 ) -> OpenFile:
     start = head.lstrip()
     if not start:
@@ -86,11 +88,11 @@ def _text_rows(
     notes = [] if encoding == "UTF-8" else [encoding]
     if kind:
         read = json_rows.read_lines if kind == "JSON Lines" else json_rows.read_document
-        return OpenFile(_describe(kind, notes), unnest_squad(read(file)))
+        return OpenFile(_describe(kind, notes), path, unnest_squad(read(file)))
     header = table_rows.find_header(head, expected)
     notes += [f"header in row {header.row}"] if header.row > 1 else []
     shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
-    return OpenFile(shown, table_rows.read_table(file, header), header.delimiter)
+    return OpenFile(shown, path, table_rows.read_table(file, header), header.delimiter)
 
 
 def _describe(kind: str, notes: list[str]) -> str:

@@ -30,6 +30,11 @@ class Reason(StrEnum):
     DUPLICATE = "duplicate"
     CONFLICT = "conflict"
     CONTAMINATED = "contaminated"
+    # Of `import-solutions` alone.
+    NO_SOLUTION = "no_solution"
+    MALFORMED = "malformed"
+    UNFINISHED = "unfinished"
+    BAD_FIRST_ERROR = "bad_first_error"
 
 
 class Rejection(Exception):

@@ -8,6 +8,7 @@ from stepmine.problems.rows import Reason, Rejection
 
 _MARKERS = ("\\boxed", "####", "\\fbox", "nswer is", "inal answer:")
 _ANSWER_IS = re.compile(r"(?:[Ff]inal answer(?: is)?:|[Aa]nswer is:)\s*(.+)")
+_FINAL_ANSWER_IS = re.compile(r"[Ff]inal answer is:?\s*(.+)")
 _STATED_NUMBER = re.compile(r"(?:####\s*|nswer is )(-?\$?\d(?:[\d,./]*\d)?)\.? *$", re.MULTILINE)
 _BOX = r"\\(?:boxed|fbox)\s*(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})"
 _BOXES_SIDE_BY_SIDE = re.compile(
@@ -65,6 +66,17 @@ def marked_answer(solution: str) -> str | None:
         return boxed
     numbers = _STATED_NUMBER.findall(solution)
     return numbers[-1] if numbers else None
+
+
+def stated_answer(last_step: str) -> str | None:
+    """The answer of a solution with no box: after `####` or "the answer is", in its last line."""
+    line = last_step.rstrip().rpartition("\n")[2]
+    numbers = _STATED_NUMBER.findall(line)
+    found = _FINAL_ANSWER_IS.search(line) or _ANSWER_IS.search(line)
+    answer = (_stated_answer(f"Final answer: {found[1]}") if found else _stated_answer(line)) or ""
+    if not answer.strip() or is_prose(answer):
+        return numbers[-1] if numbers else None
+    return answer.strip()
 
 
 def _stated_answer(line: str) -> str | None:

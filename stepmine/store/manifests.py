@@ -7,6 +7,9 @@ from stepmine.schemas.errors import StorageError
 from stepmine.schemas.records import Selection
 from stepmine.store.workspace import Workspace
 
+IMPORT = "import"
+"""The kind of a run whose trees were written elsewhere."""
+
 
 def round_run(round: int) -> str:
     """The name of the run that holds a round's own data."""
