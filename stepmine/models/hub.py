@@ -135,6 +135,7 @@ def load_weights(spec: ModelSpec, dtype: str, *, classifier: bool = False) -> tu
             revision=spec.revision,
             dtype=dtype,
             trust_remote_code=False,
+            use_kernels=False,  # Or a GPU run fetches code from the Hub, and fails with no network.
             output_loading_info=True,
             **({"num_labels": 1} if classifier else {}),
         )

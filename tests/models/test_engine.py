@@ -1,4 +1,7 @@
-"""The torch engine against transformers' own generation, mostly on tiny random models."""
+"""The torch engine against transformers' own generation, mostly on tiny random models.
+
+Tests that take `device` also run on CUDA, where there is a GPU.
+"""
 
 import asyncio
 import copy
@@ -10,7 +13,9 @@ import torch
 import transformers
 
 from stepmine.models import open_policy
+from stepmine.models.hub import load_weights
 from stepmine.models.torch import attention
+from stepmine.models.torch.cache import CachePath
 from stepmine.models.torch.call import SampleCall
 from stepmine.models.torch.decoder import Decoder
 from stepmine.models.torch.engine import Engine
@@ -64,6 +69,11 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
+@pytest.fixture(scope="module", params=["cpu", *["cuda"] * torch.cuda.is_available()])
+def device(request):
+    return request.param
+
+
 def tiny(family="llama", **settings):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **TINY | FAMILIES.get(family, {}) | settings)
@@ -101,13 +111,13 @@ def prompts(count, seed=0):
 
 
 def greedy(model, ids, count):
-    ids = torch.tensor([ids])
+    ids = torch.tensor([ids], device=model.device)
     return model.generate(ids, max_new_tokens=count, do_sample=False)[0, ids.shape[1] :].tolist()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_greedy_output_equals_transformers(family):
-    model = tiny(family)
+def test_greedy_output_equals_transformers(family, device):
+    model = tiny(family).to(device)
     requests = [SampleRequest(prompt, 0, 8, temperature=0) for prompt in prompts(8)]
     expected = [[Ascii().decode(greedy(model, Ascii().encode(r.prompt), 8))] for r in requests]
     assert texts(run(engine_for(model), requests, steps_between=1)) == expected
@@ -135,7 +145,7 @@ def plainly_sampled(model, request, index):
     rng = random.Random(request.seed + index)
     ids = Ascii().encode(request.prompt)
     for _ in range(request.max_tokens):
-        logits = model(torch.tensor([ids])).logits[:, -1]
+        logits = model(torch.tensor([ids], device=model.device)).logits[:, -1].cpu()
         ids.append(
             int(pick(logits, request.temperature, request.top_p, torch.tensor([rng.random()])))
         )
@@ -143,8 +153,8 @@ def plainly_sampled(model, request, index):
 
 
 @pytest.fixture(scope="module")
-def workload():
-    model = tiny()
+def workload(device):
+    model = tiny().to(device)
     rng = random.Random(1)
     requests = [
         SampleRequest(prompt, 100 * i, 9, rng.choice([1, 1, 3, 10]), *settings)
@@ -173,14 +183,15 @@ def test_the_kernel_for_gpus_gives_the_same_samples(workload, monkeypatch):
     assert texts(run(engine_for(model), requests, steps_between=1)) == expected
 
 
-def test_a_prompt_longer_than_one_pass_is_read_in_parts():
-    model = tiny()
-    prompt = "".join(random.Random(0).choices("abcdef", k=500))
+def test_a_prompt_longer_than_one_pass_is_read_in_parts(device):
+    length = {"cpu": 500, "cuda": 2500}[device]
+    model = tiny(max_position_embeddings=length + 100).to(device)
+    prompt = "".join(random.Random(0).choices("abcdef", k=length))
     results = run(engine_for(model), [SampleRequest(prompt + x, 0, 4, temperature=0) for x in "ab"])
     assert texts(results) == [
         [Ascii().decode(greedy(model, Ascii().encode(prompt + x), 4))] for x in "ab"
     ]
-    assert sum(c.prompt_tokens - c.cached_tokens for (c,) in results) == 502
+    assert sum(c.prompt_tokens - c.cached_tokens for (c,) in results) == length + 2
 
 
 def test_a_cancelled_call_gives_up_its_seat_and_its_slots():
@@ -216,9 +227,22 @@ def test_a_model_that_would_run_wrongly_is_refused(family, settings):
         engine_for(tiny(family, **settings))
 
 
-def test_a_16_bit_model_runs():
-    ((completion,),) = run(engine_for(tiny().bfloat16()), [SampleRequest("a" * 50, 0, 5)])
-    assert completion.generated_tokens == 5
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_in_16_bits_logits_are_as_near_to_float32_as_transformers_own(device, dtype):
+    exact = tiny().to(device)
+    rounded = copy.deepcopy(exact).to(dtype)
+    engine, requests = engine_for(rounded), [SampleRequest(p, 0, 5, n=2) for p in prompts(14)]
+    ours, theirs = [], []
+    for request, (sample, _) in zip(requests, run(engine, requests, 1), strict=True):
+        assert sample.generated_tokens == 5
+        ids = Ascii().encode(request.prompt + sample.text[:-1])
+        path = CachePath(engine._cache, len(ids))
+        assert not any([path.extend(token) for token in ids])
+        given = torch.tensor([ids], device=device)
+        expected = exact(given).logits[0]
+        ours.append(engine._decoder.logits(path.slots) - expected)
+        theirs.append(rounded(given).logits[0] - expected)
+    assert torch.cat(ours).norm() < 1.2 * torch.cat(theirs).norm()
 
 
 @pytest.mark.parametrize(
@@ -230,9 +254,9 @@ def test_a_16_bit_model_runs():
         (1.0, 0.01, [0.0, 0.0, 1.0, 0.0]),
     ],
 )
-def test_tokens_are_picked_in_proportion(temperature, top_p, shares):
-    logits = torch.tensor([0.1, 0.0, 0.6, 0.3]).log().repeat(1000, 1)
-    tokens = pick(logits, temperature, top_p, torch.arange(1000) / 1000)
+def test_tokens_are_picked_in_proportion(temperature, top_p, shares, device):
+    logits = torch.tensor([0.1, 0.0, 0.6, 0.3], device=device).log().repeat(1000, 1)
+    tokens = pick(logits, temperature, top_p, torch.arange(1000, device=device) / 1000)
     assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.0011)
     assert 1 not in tokens
 
@@ -250,6 +274,11 @@ def folder(tmp_path_factory):
     tiny(vocab_size=49152).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(SMOL).save_pretrained(folder)
     return folder
+
+
+def test_no_kernel_is_fetched_from_the_hub(folder):
+    model, _ = load_weights(PolicySpec(model=str(folder)), "float32")
+    assert not model.use_kernels
 
 
 async def test_an_engine_fault_fails_every_call_clearly(folder, monkeypatch):
