@@ -123,7 +123,7 @@ def _facts(result: "SolutionsImport") -> dict[str, str]:
         facts["Outputs"] = f"{cells} are as recorded"
     if result.changed:
         changed = terminal.counted(result.changed, "solution")
-        facts["Changed"] = f"{changed} now print something else, and will not be trained on"
+        facts["Left out"] = f"{changed} whose code now prints something else"
     if result.dropped:
         facts["Dropped"] = f"{_listed(result.dropped)}; these have no verdict"
     return facts

@@ -108,7 +108,13 @@ def content_of(message: dict[str, Any]) -> Any:
     """What a message says. Parts that are all text are joined."""
     content = message.get("content") or message.get("value")
     if isinstance(content, list):
-        texts = [part.get("text") if isinstance(part, dict) else None for part in content]
+        texts = list(map(_part_text, content))
         if all(isinstance(text, str) for text in texts):
-            return "".join(map(str, texts))
+            return "".join(texts)
     return content
+
+
+def _part_text(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return None
+    return part.get("text") or (part.get("content") if part.get("type") == "text" else None)

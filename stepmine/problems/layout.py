@@ -66,7 +66,10 @@ def detect_layout(
     """Work out the layout from the first rows. Raises `UnreadableFile` rather than guess."""
     names = _column_names(sample)
     asked = _choose(sample, names, "question", question, _QUESTION_TIERS, question_text)
-    golds = _choose(sample, names, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
+    # The scripts of ToRA and Qwen add `gt`, a stripped copy of a set's own `answer`.
+    is_copy = not answer and {"gt", "gt_cot", "answer"} <= {*names}
+    own = [name for name in names if not (is_copy and name == "gt")]
+    golds = _choose(sample, own, "answer", answer, _ANSWER_TIERS, _golds) if answers else ()
     if asked[0] in golds and not any(_is_chat(cells, asked[0]) for cells in sample):
         raise UnreadableFile(
             f"`{asked[0]}` cannot be both the question and the answer. "
