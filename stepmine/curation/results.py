@@ -34,7 +34,7 @@ _MODELS = ("policy", "reward", "discriminator")
 _RUN_COLUMNS = """
 round INTEGER, run VARCHAR, planned BIGINT, is_live BOOLEAN, kind VARCHAR, format VARCHAR,
 task VARCHAR, policy VARCHAR, reward VARCHAR, discriminator VARCHAR, retrieval VARCHAR,
-method VARCHAR, selector VARCHAR, n INTEGER
+method VARCHAR, selector VARCHAR, n INTEGER, created VARCHAR
 """
 
 RESULT_VIEWS = {
@@ -116,4 +116,5 @@ def _settings(
         *((job.get(name) or {}).get("model") for name in _MODELS),
         sampler["job"].get("retrieval", {}).get("mode", "never"),
         *(chosen.get(key) for key in ("method", "selector", "n")),
+        manifest.get("created"),
     ]
