@@ -18,6 +18,7 @@ from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.attempts import Attempt, superseded
 from stepmine.store.integrity import notice_lost_commits, sound_attempts
 from stepmine.store.problem_store import verified_snapshot
+from stepmine.store.upgrades import UPGRADED_COLUMNS, is_outdated
 from stepmine.store.workspace import Workspace, unique_name
 
 Connection = duckdb.DuckDBPyConnection
@@ -117,13 +118,14 @@ def open_tables(
         connection.from_arrow(pa.Table.from_pylist(rows)).create("internal.superseded")
 
     for table, schema in RESULT_TABLES.items():
-        groups: dict[tuple[int, bool], list[Attempt]] = defaultdict(list)
+        groups: dict[tuple[int, bool, bool], list[Attempt]] = defaultdict(list)
         for attempt in attempts:
             if table in attempt.files and len(lost.get(attempt.name, ())) < len(attempt.problems):
-                groups[attempt.round, attempt.name in lost].append(attempt)
+                is_old = is_outdated(table, attempt.totals)
+                groups[attempt.round, is_old, attempt.name in lost].append(attempt)
         selects = [
             _select(workspace, table, members, filtered)
-            for (_, filtered), members in sorted(groups.items())
+            for (_, _, filtered), members in sorted(groups.items())
         ] or [f"SELECT 0 AS round, * FROM {_empty(schema)}"]
         connection.execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(selects)}")
     return connection
@@ -131,7 +133,8 @@ def open_tables(
 
 def _select(workspace: Workspace, table: str, attempts: Sequence[Attempt], filtered: bool) -> str:
     files = _scan(workspace, (attempt.path(table) for attempt in attempts))
-    select = f"SELECT {attempts[0].round:d} AS round, f.* FROM {files} f"
+    upgrade = UPGRADED_COLUMNS if is_outdated(table, attempts[0].totals) else ""
+    select = f"SELECT {attempts[0].round:d} AS round, f.* {upgrade} FROM {files} f"
     if not filtered:
         return select
     return (

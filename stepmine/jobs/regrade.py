@@ -29,12 +29,20 @@ class RegradeReport:
     """How many trajectories went from one verdict to another."""
 
 
-def regrade(*, workspace: Location = DEFAULT_WORKSPACE, round: int | None = None) -> RegradeReport:
-    """Recompute verdicts, Q-values, difficulty, pairs and accuracy against the current golds.
+def regrade(
+    *,
+    workspace: Location = DEFAULT_WORKSPACE,
+    round: int | None = None,
+    sandbox: str | None = None,
+) -> RegradeReport:
+    """Recompute verdicts, Q-values, flags, pairs and accuracy against the current golds.
 
     The rollouts stay where they ended. Each batch of trees is replaced at once, and only if it
-    changed, so this is safe to interrupt and to repeat.
+    changed, so this is safe to interrupt and to repeat. Correct programs are run again, to
+    corroborate each other, in their run's own sandbox or in the back end `sandbox`.
     """
+    if sandbox not in (None, "process", "docker"):
+        raise UsageError(f"The sandbox is `process` or `docker`, not {sandbox!r}.")
     store = Workspace.open(workspace)
     adopt(store, round)
     rounds = sorted({attempt.round for attempt in read_attempts(store, round)})
@@ -45,14 +53,16 @@ def regrade(*, workspace: Location = DEFAULT_WORKSPACE, round: int | None = None
         sweep(store, each)
     done = (attempt for attempt in sound_attempts(store, round) if attempt.status == "done")
     attempts = [attempt for attempt in done if "trajectories" in attempt.files]
-    return wait_for(_regrade(store, attempts))
+    return wait_for(_regrade(store, attempts, sandbox))
 
 
-async def _regrade(store: Workspace, attempts: Sequence[Attempt]) -> RegradeReport:
+async def _regrade(
+    store: Workspace, attempts: Sequence[Attempt], sandbox: str | None
+) -> RegradeReport:
     changes: dict[tuple[str, str], int] = defaultdict(int)
     lost = superseded(attempts)  # By a run that is still going.
     problems = trajectories = 0
-    async with Regrader(store) as regrader:
+    async with Regrader(store, sandbox) as regrader:
         for attempt in attempts:
             without = lost.get(attempt.name, set())
             if len(without) == len(attempt.problems):

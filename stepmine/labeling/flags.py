@@ -3,13 +3,18 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from stepmine.schemas.records import Verdict
+from stepmine.search.evidence import Evidence
 from stepmine.search.programs import source
 from stepmine.search.source import parse
-from stepmine.search.tree import Node
+from stepmine.search.tree import Node, Tree
 
-FLAGS = ("disputed", "unprinted", "literal", "repetitive", "fluke", "raised")
+FLAGS = (
+    *("disputed", "unprinted", "literal", "repetitive", "fluke", "raised"),
+    *("unused_step", "uncorroborated"),
+)
 
 _WORD = re.compile(r"[^\W\d]+|\d+")
 _STEP_NUMBER = re.compile(r"\bStep \d+")
@@ -22,8 +27,8 @@ _WRAPPERS = frozenset(
 """Calls that only change how a value is held or shown."""
 
 
-def flags(path: Sequence[Node], *, is_fluke: bool) -> list[str]:
-    leaf = path[-1]
+def flags(tree: Tree, leaf: Node, evidence: Evidence, corroborated: Container[Node]) -> list[str]:
+    path, is_correct = tree.path(leaf), leaf.verdict == Verdict.CORRECT
     code = "\n".join(source(step) for step in path if not step.error)
     has_code = leaf.action.is_code or any(step.code for step in path)
     raised = {
@@ -31,8 +36,10 @@ def flags(path: Sequence[Node], *, is_fluke: bool) -> list[str]:
         "unprinted": has_code and leaf.answer is not None and not leaf.printed_agrees,
         "literal": prints_a_literal(code),
         "repetitive": is_repetitive([step.text for step in path]),
-        "fluke": is_fluke,
+        "fluke": evidence.is_fluke(leaf),
         "raised": any(step.error for step in path),
+        "unused_step": is_correct and evidence.has_unused_step(leaf),
+        "uncorroborated": is_correct and leaf not in corroborated,
     }
     return [name for name, holds in raised.items() if holds]
 

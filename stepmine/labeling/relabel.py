@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from stepmine.evaluation.choices import Choices
 from stepmine.labeling.rows import done_rows
-from stepmine.schemas.protocols import Grader
+from stepmine.schemas.protocols import Grader, Sandbox
 from stepmine.schemas.records import Problem, Rows, Selection
+from stepmine.search.corroboration import corroborated
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Tree
 from stepmine.search.verifier import GoldVerifier
@@ -18,8 +19,12 @@ async def labelled_rows(
     prompt_tokens: int,
     grader: Grader,
     selection: Selection | None,
+    sandbox: Sandbox | None = None,
 ) -> Rows:
-    """Reward each rollout anew: by the golds, or with none by the tree's own choice of answer."""
+    """Reward each rollout anew: by the golds, or with none by the tree's own choice of answer.
+
+    With a sandbox, the correct programs are compared.
+    """
     rows: Rows = {"ballots": [], "choices": [], "curves": []} if selection else {}
     for index, tree in enumerate(trees):
         seed = derive_seed(problem.problem_id, index)
@@ -32,4 +37,5 @@ async def labelled_rows(
             for table, own in choices.rows(bool(problem.answers), seed).items():
                 rows[table] += (key | row for row in own)
     source = "consensus" if selection and not problem.answers else "gold"
-    return done_rows(run, problem, trees, prompt_tokens, source) | rows
+    agreed = await corroborated(trees, sandbox)
+    return done_rows(run, problem, trees, prompt_tokens, source, agreed) | rows

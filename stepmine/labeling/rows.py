@@ -1,7 +1,7 @@
 """A finished tree as rows of the result tables, and the tree again from its rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -12,7 +12,8 @@ from stepmine.schemas.records import USABLE, Action, Problem, Rows, Status, Verd
 from stepmine.search.evidence import Evidence, leaf_counts
 from stepmine.search.tree import Node, Tree
 
-_STORED = [f.name for f in fields(Node) if f.name not in ("children", "sampled", "closed", "step")]
+_WORKING = ("children", "sampled", "closed", "step", "outputs", "printed_as")
+_STORED = [each.name for each in fields(Node) if each.name not in _WORKING]
 _SAMPLED = (
     "text", "generated_tokens", "stdout", "error", "effect", "duplicate_of", "terminal", "answer",
     "printed", "prior", "rollouts_ended", "unsteered_ended",
@@ -25,6 +26,7 @@ def done_rows(
     trees: Tree | Sequence[Tree],
     prompt_tokens: int,
     label_source: str = "gold",
+    corroborated: Container[Node] = (),
 ) -> Rows:
     """The rows of a problem's tree, or of all its trees. `prompt_tokens` adds to their own."""
     trees = [trees] if isinstance(trees, Tree) else trees
@@ -47,12 +49,12 @@ def done_rows(
     }
     rows: Rows = {"outcomes": [outcome], "nodes": [], "trajectories": [], "pairs": []}
     for index, tree in enumerate(trees):
-        for table, own in _tree_rows(tree, label_source).items():
+        for table, own in _tree_rows(tree, label_source, corroborated).items():
             rows[table] += (key | {"tree": index} | row for row in own)
     return rows
 
 
-def _tree_rows(tree: Tree, label_source: str) -> Rows:
+def _tree_rows(tree: Tree, label_source: str, corroborated: Container[Node]) -> Rows:
     correct = leaf_counts(tree, tree.leaves(Verdict.CORRECT))
     wrong = leaf_counts(tree, tree.leaves(Verdict.WRONG))
     evidence = Evidence(tree)
@@ -64,7 +66,8 @@ def _tree_rows(tree: Tree, label_source: str) -> Rows:
             for node in tree.nodes
         ],
         "trajectories": [
-            _trajectory(tree, leaf, evidence) | {"label_source": label_source}
+            _trajectory(tree, leaf)
+            | {"flags": flags(tree, leaf, evidence, corroborated), "label_source": label_source}
             for leaf in tree.leaves()
         ],
         "pairs": [_pair(tree, pair, correct, wrong) for pair in pairs],
@@ -90,7 +93,7 @@ def difficulty(correct: int, wrong: int) -> str:
     return "medium" if wrong else "easy"
 
 
-def _trajectory(tree: Tree, leaf: Node, evidence: Evidence) -> dict[str, Any]:
+def _trajectory(tree: Tree, leaf: Node) -> dict[str, Any]:
     path = tree.path(leaf)
     return {
         "leaf_id": leaf.node_id,
@@ -103,7 +106,6 @@ def _trajectory(tree: Tree, leaf: Node, evidence: Evidence) -> dict[str, Any]:
         "verdict": leaf.verdict,
         "printed": leaf.printed,
         "printed_verdict": leaf.printed_verdict,
-        "flags": flags(path, is_fluke=evidence.is_fluke(leaf)),
     }
 
 
@@ -134,7 +136,7 @@ def unlabelled_trees(
             trees.append(Tree(question, passages))
             node = trees[-1].root
         else:
-            node = Node(Action(row["action"]), status=Status(row["status"]))
+            node = Node(Action(row["action"]), status=Status(row["status"]), stdout=row["stdout"])
             if node.status in USABLE:
                 node.step = format.read(node.action, row["text"])
             trees[-1].add(trees[-1].nodes[row["parent_id"]], node)

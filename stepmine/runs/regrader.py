@@ -3,6 +3,7 @@
 import logging
 from contextlib import AsyncExitStack, closing
 from functools import cache, partial
+from typing import Any
 
 from stepmine import __version__
 from stepmine.concurrency import together
@@ -11,8 +12,10 @@ from stepmine.formats import FORMATS, RSTAR, Format
 from stepmine.labeling.relabel import labelled_rows
 from stepmine.labeling.retrievals import passages_of, with_retrievals
 from stepmine.labeling.rows import unlabelled_trees
-from stepmine.schemas.errors import StorageError
-from stepmine.schemas.protocols import Task
+from stepmine.sandbox import OnDemandSandbox
+from stepmine.schemas.errors import SandboxUnavailable, StorageError, UsageError
+from stepmine.schemas.job import SandboxSpec
+from stepmine.schemas.protocols import Sandbox, Task
 from stepmine.schemas.records import Problem, Rows, Selection
 from stepmine.schemas.result_tables import NOTE_TABLES
 from stepmine.store.attempts import Tables, commit, concatenate, to_tables
@@ -24,18 +27,24 @@ from stepmine.tasks.math import GRADER_VERSION
 
 log = logging.getLogger(__name__)
 
+_COMPARE_PROGRAMS = ("generate", "import")
+"""The kinds of run whose correct programs are run again, to corroborate each other."""
+
 
 class CannotLabel(StorageError):
     """The trees are whole, but their problems or their run's manifest are not there."""
 
 
 class Regrader(AsyncExitStack):
-    """Enter it first. It labels each run in that run's own format and task."""
+    """Enter it first. It labels each run in that run's own format, task and sandbox."""
 
-    def __init__(self, store: Workspace) -> None:
+    def __init__(self, store: Workspace, sandbox: str | None = None) -> None:
         super().__init__()
         self._store = store
         self._tasks: dict[str, Task] = {}
+        self._sandboxes: dict[SandboxSpec, Sandbox] = {}
+        self._sandbox_changes = {"backend": sandbox} if sandbox else {}
+        self._warn_once = cache(log.warning)
         self._manifest = cache(partial(find_manifest, store))
         self._stamp = unique_name()
         with closing(open_problems(store, verify=["problems"])) as connection, named_errors():
@@ -66,9 +75,29 @@ class Regrader(AsyncExitStack):
             )
         format, task = FORMATS.find(names[0]).create(), await self._task(names[1])
         selection = stored_selection(manifest) if manifest and has_choices else None
-        return concatenate(
-            await together(self._relabel(rows, format, task, selection) for rows in stored.values())
-        )
+        sandbox = self._sandbox(manifest) if format.runs_code else None
+
+        async def label(sandbox: Sandbox | None) -> Tables:
+            one = partial(self._relabel, format, task, selection, sandbox)
+            return concatenate(await together(map(one, stored.values())))
+
+        try:
+            return await label(sandbox)
+        except (SandboxUnavailable, UsageError) as error:
+            labelled = await label(None)
+            self._warn_once(
+                f"The programs of {run} could not be run again, so all are `uncorroborated`. "
+                f"Regrade where its sandbox starts, or choose another with --sandbox. {error}"
+            )
+            return labelled
+
+    def _sandbox(self, manifest: dict[str, Any] | None) -> Sandbox | None:
+        """With the run's own limits and packages, if it is a run that compares its programs."""
+        if manifest and manifest["kind"] not in _COMPARE_PROGRAMS:
+            return None
+        settings = (manifest["job"].get("sandbox", {}) if manifest else {}) | {"workers": None}
+        spec = SandboxSpec.model_validate(settings | self._sandbox_changes)
+        return self._sandboxes.setdefault(spec, OnDemandSandbox(spec, self))
 
     async def _task(self, name: str) -> Task:
         if name not in self._tasks:
@@ -87,7 +116,12 @@ class Regrader(AsyncExitStack):
         commit(self._store, round, tables, regrade=stamp)
 
     async def _relabel(
-        self, stored: Rows, format: Format, task: Task, selection: Selection | None
+        self,
+        format: Format,
+        task: Task,
+        selection: Selection | None,
+        sandbox: Sandbox | None,
+        stored: Rows,
     ) -> Tables:
         (outcome,) = stored["outcomes"]
         question, golds = self._problems[outcome["problem_id"]]
@@ -96,6 +130,6 @@ class Regrader(AsyncExitStack):
         retrievals = stored.get("retrievals", [])
         trees = unlabelled_trees(format, question, stored["nodes"], passages_of(retrievals))
         run, prompt_tokens = outcome["run"], outcome["prompt_tokens"]
-        rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection)
+        rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection, sandbox)
         rows |= {table: stored[table] for table in NOTE_TABLES.keys() & stored.keys()}
         return to_tables(with_retrievals(rows, retrievals, stored.get("states", ())))

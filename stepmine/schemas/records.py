@@ -101,7 +101,9 @@ class Grade:
     printed_verdict: Verdict | None = None
     """The verdict on what its code printed."""
     printed_agrees: bool | None = None
-    """Whether the answer was shown to equal that output."""
+    """Whether the answer was shown to equal that output, or to be among the values printed."""
+    printed_as: str | None = None
+    """That value, as it was printed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,7 +64,7 @@ NODES = table(
     column("printed", pa.string(), "The code's result: the block's last step that printed."),
     column("verdict", pa.string(), "The verdict on `answer`, once a rollout has ended here."),
     column("printed_verdict", pa.string(), "The verdict on `printed`, likewise."),
-    column("printed_agrees", pa.bool_(), "Whether `answer` was shown to equal `printed`."),
+    column("printed_agrees", pa.bool_(), "Whether `answer` is among the values printed."),
 )
 
 TRAJECTORIES = table(

@@ -12,6 +12,7 @@ from functools import cached_property
 from stepmine.schemas.records import Action, Verdict
 from stepmine.search.source import computes, constants, figures, stated_figures, syntax
 from stepmine.search.tree import Node, Tree
+from stepmine.search.working import Working
 
 KEEP = 2
 """How many of the best steps and of the worst are set against each other in pairs."""
@@ -77,6 +78,10 @@ class Evidence:
     def is_fluke(self, node: Node) -> bool:
         """Whether correct trajectories pass through a node, and each has an outvoted step."""
         return bool(self.correct[node]) and not self.reliable[node]
+
+    def has_unused_step(self, leaf: Node) -> bool:
+        """Whether a solution calculates something that its answer does not rest on."""
+        return bool(Working.of(self._tree, leaf).unused)
 
     def is_unbacked(self, step: Node) -> bool:
         """Whether a step uses a constant that is not in the question, and too few siblings reach

@@ -21,7 +21,7 @@ class Programs:
 
     async def run(self, path: Sequence[Node], candidates: Sequence[Node]) -> None:
         """Run each candidate after the path, which must have been run here, and note the result."""
-        prefix = [_replayed(step) for step in path if syntax(step.code)]
+        prefix = [replayed(step) for step in path if syntax(step.code)]
         programs = {_key([*path, node]): source(node) for node in candidates}
         new = [key for key in programs if key not in self._results]
         executions = await together(self._sandbox.run([*prefix, programs[key]]) for key in new)
@@ -61,5 +61,6 @@ def source(step: Node) -> str:
     return cells.echoing(step.code) if step.action is Action.CELL else step.code
 
 
-def _replayed(step: Node) -> str:
+def replayed(step: Node) -> str:
+    """What is run for a step that others follow."""
     return cells.replaying_to_its_error(source(step)) if step.error else source(step)

@@ -52,6 +52,10 @@ class Node:
     """What wrote it: a server's address, or the name of a model in the worker."""
     step: Step | None = None
     """What `text` was rendered from. None at the root, and if the text is no step."""
+    outputs: tuple[str, ...] = field(default=(), repr=False)
+    """The `stdout` of each step up to this one that printed."""
+    printed_as: str | None = None
+    """The value among those outputs that is the answer."""
 
     @property
     def code(self) -> str:
@@ -76,8 +80,12 @@ class Node:
 
     @property
     def disputed(self) -> bool:
-        """Of the boxed answer and the printed output, one is correct and the other wrong."""
-        return {self.verdict, self.printed_verdict} == {Verdict.CORRECT, Verdict.WRONG}
+        """Of the boxed answer and the printed output, one is correct and the other wrong.
+
+        A correct answer that is among the values printed is not disputed.
+        """
+        verdicts = {self.verdict, self.printed_verdict}
+        return verdicts == {Verdict.CORRECT, Verdict.WRONG} and not self.printed_agrees
 
 
 class Tree:
@@ -94,6 +102,7 @@ class Tree:
         node.node_id = len(self.nodes)
         node.parent_id = parent.node_id
         node.depth = parent.depth + 1
+        node.outputs = (*parent.outputs, node.stdout) if node.stdout else parent.outputs
         self.nodes.append(node)
         parent.sampled += 1
         if node.status is Status.OK:
@@ -128,7 +137,7 @@ class Tree:
         """Store a verifier's grade on the leaf, and back up its reward. A dead end has no grade."""
         if grade:
             leaf.verdict, leaf.printed_verdict = grade.verdict, grade.printed_verdict
-            leaf.printed_agrees = grade.printed_agrees
+            leaf.printed_agrees, leaf.printed_as = grade.printed_agrees, grade.printed_as
         self.backpropagate(leaf, leaf.reward)
 
     def backpropagate(self, leaf: Node, reward: float | None) -> None:

@@ -1,11 +1,18 @@
 """Verifiers: the only place where a gold answer meets a tree."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Protocol
+
+from more_itertools import unique_everseen
 
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Grade, Verdict
+from stepmine.search.outputs import printed_values
 from stepmine.search.tree import Node
+
+_MOST_VALUES = 32
+"""How many of the last values printed are compared with an answer."""
 
 
 class Verifier(Protocol):
@@ -24,14 +31,28 @@ class GoldVerifier:
         if not leaf.terminal:
             return None
         if leaf.verdict is not None:
-            return Grade(leaf.verdict, leaf.printed_verdict, leaf.printed_agrees)
-        verdicts = await self._verdict(leaf.answer), await self._verdict(leaf.printed)
-        return Grade(*verdicts, await self._agree(leaf, set(verdicts)))
+            return Grade(leaf.verdict, leaf.printed_verdict, leaf.printed_agrees, leaf.printed_as)
+        verdict, on_output = await self._verdict(leaf.answer), await self._verdict(leaf.printed)
+        if (verdict, on_output) == (Verdict.WRONG, Verdict.CORRECT):
+            return Grade(verdict, on_output, printed_agrees=False)
+        value = await self._among_printed(leaf, verdict)
+        agrees = value is not None or await self._agree(leaf, {verdict, on_output})
+        return Grade(verdict, on_output, agrees, value)
 
     async def _verdict(self, answer: str | None) -> Verdict:
         if answer is None:
             return Verdict.NO_ANSWER
         return Verdict(await self._grader.grade(self._golds, answer))
+
+    async def _among_printed(self, leaf: Node, verdict: Verdict) -> str | None:
+        """The last value printed that is the answer. Only a correct one may be spelt otherwise."""
+        values = (value for text in leaf.outputs[::-1] for value in printed_values(text)[::-1])
+        for value in islice(unique_everseen(values), _MOST_VALUES):
+            if value == leaf.answer or (
+                verdict is Verdict.CORRECT and await self._verdict(value) is Verdict.CORRECT
+            ):
+                return value
+        return None
 
     async def _agree(self, leaf: Node, verdicts: set[Verdict]) -> bool:
         if (

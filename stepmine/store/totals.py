@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stepmine.schemas.records import USABLE, drop_cause
+from stepmine.store.upgrades import UNCORROBORATED
 
 DROPPED = "dropped:"
 """The start of the key that counts the steps dropped for one cause."""
@@ -23,6 +24,9 @@ def totals(tables: Mapping[str, pa.Table]) -> dict[str, int]:
     }
     counts = {name: pc.sum(values).as_py() or 0 for name, values in sums.items()}
     counts |= {name: len(tables.get(name, ())) for name in ("trajectories", "pairs")}
+    if "trajectories" in tables:
+        flags = pc.list_flatten(tables["trajectories"]["flags"])
+        counts[UNCORROBORATED] = pc.sum(pc.equal(flags, UNCORROBORATED)).as_py() or 0
     return counts | (_step_counts(tables["nodes"]) if "nodes" in tables else {})
 
 

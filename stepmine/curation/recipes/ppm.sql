@@ -3,7 +3,8 @@
 -- $kinds: pair_kinds = ["step", "final"]  The kinds of pair to take.
 -- $min_gap: float = 0.5  The least `chosen_q - rejected_q`.
 -- $min_wrong_leaves: int = 1  The fewest wrong answers that a rejected step must have led to.
--- $without_flags: flags = []  The chosen side must lead to a correct trajectory with none of these.
+-- $without_flags: flags = ["fluke", "unused_step"]  The chosen side must lead to a correct trajectory with none of these.
+-- $prefer_corroborated: bool = true  And to a corroborated one, if its tree has any.
 -- $max_chars: int = null  Leave out pairs whose prefix and longer side exceed this.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -13,10 +14,16 @@
 WITH trusted AS (
     SELECT DISTINCT round, run, problem_id, tree, true AS is_trusted
     FROM trajectories WHERE list_contains($label_sources, label_source)
+), sound AS (
+    SELECT round, run, problem_id, tree, node_ids,
+        $prefer_corroborated AND list_contains(flags, 'uncorroborated') AS is_second_choice,
+        is_second_choice > min(is_second_choice) OVER (PARTITION BY round, run, problem_id, tree)
+            AS is_passed_over
+    FROM trajectories WHERE verdict = 'correct' AND NOT list_has_any(flags, $without_flags)
 ), unflagged AS (
-    SELECT DISTINCT round, run, problem_id, tree, unnest(node_ids) AS chosen_id, true AS is_unflagged
-    FROM trajectories
-    WHERE len($without_flags) > 0 AND verdict = 'correct' AND NOT list_has_any(flags, $without_flags)
+    SELECT round, run, problem_id, tree, chosen_id, bool_and(is_passed_over) AS is_passed_over
+    FROM (SELECT *, unnest(node_ids) AS chosen_id FROM sound)
+    GROUP BY ALL
 ), screened AS (
     SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
         CASE WHEN $per_round THEN round END AS scope,
@@ -36,14 +43,18 @@ WITH trusted AS (
                 THEN 'contrast_also_correct'  -- The rejected step retraces a correct trajectory.
             WHEN contrast = 'fluke'
                 THEN 'contrast_fluke'  -- The chosen side may be correct by errors that cancel.
+            WHEN contrast = 'no_output'
+                THEN 'contrast_no_output'  -- The rejected side's code printed nothing.
             WHEN contrast NOT IN ('substance', 'thinking')
                 THEN 'contrast_' || contrast  -- The two sides may be equally good.
             WHEN round(chosen_q - rejected_q, 9) < $min_gap
                 THEN 'small_gap'  -- The Q-values are less than `min_gap` apart.
             WHEN kind = 'step' AND rejected_wrong_leaves < $min_wrong_leaves
                 THEN 'little_evidence'  -- Under `min_wrong_leaves`.
-            WHEN len($without_flags) > 0 AND is_unflagged IS NULL
+            WHEN is_passed_over IS NULL
                 THEN 'flagged'  -- Each correct way on from the chosen side is in `without_flags`.
+            WHEN is_passed_over
+                THEN 'uncorroborated'  -- The tree's corroborated solutions do not take the chosen side.
             WHEN length(prefix) + greatest(length(chosen), length(rejected)) > $max_chars
                 THEN 'too_long'  -- Over `max_chars`.
         END) AS fault

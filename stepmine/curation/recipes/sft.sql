@@ -1,7 +1,8 @@
--- Each problem's correct trajectories of highest mean Q, to fine-tune the policy on.
+-- Each problem's best correct trajectories, to fine-tune the policy on.
 --
 -- $keep: int = 2  Trajectories per problem.
--- $without_flags: flags = ["disputed"]  Leave out trajectories with any of these flags.
+-- $without_flags: flags = ["disputed", "fluke", "unused_step"]  Leave out trajectories with any of these flags.
+-- $prefer_corroborated: bool = true  Rank corroborated trajectories first, and only then by mean Q.
 -- $max_chars: int = null  Leave out longer trajectories.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -10,6 +11,7 @@
 
 WITH screened AS (
     SELECT round, run, problem_id, tree, leaf_id, mean_q, len(flags) AS flag_count,
+        $prefer_corroborated AND list_contains(flags, 'uncorroborated') AS is_second_choice,
         CASE WHEN $per_round THEN round END AS scope,
         CASE WHEN verdict = 'correct' THEN hash(text) END AS text_hash,
         coalesce(s.drop_reason, CASE
@@ -32,7 +34,7 @@ WITH screened AS (
     FROM screened
     WINDOW copies AS (
         PARTITION BY problem_id, scope, text_hash, fault IS NULL
-        ORDER BY mean_q DESC, flag_count, round DESC, tree, leaf_id)
+        ORDER BY is_second_choice, mean_q DESC, flag_count, round DESC, tree, leaf_id)
 )
 SELECT round, run, problem_id, tree, leaf_id, row_number() OVER best AS rank,
     coalesce(fault, CASE
@@ -42,7 +44,7 @@ SELECT round, run, problem_id, tree, leaf_id, row_number() OVER best AS rank,
 FROM deduplicated
 WINDOW best AS (
     PARTITION BY problem_id, scope, fault IS NULL
-    ORDER BY mean_q DESC, flag_count, round DESC, tree, leaf_id);
+    ORDER BY is_second_choice, mean_q DESC, flag_count, round DESC, tree, leaf_id);
 
 -- Texts are fetched only now, so that they are not dragged through the sorts above.
 SELECT t.*, question, rank

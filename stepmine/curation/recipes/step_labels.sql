@@ -4,7 +4,8 @@
 -- led to a correct answer, it led to none, and it differs in substance from the siblings that did.
 --
 -- $min_wrong_leaves: int = 2  The fewest wrong answers that an error must have led to, unless no code follows it.
--- $without_flags: flags = ["disputed", "fluke", "raised"]  Leave out trajectories with any of these flags.
+-- $without_flags: flags = ["disputed", "fluke", "raised", "unused_step"]  Leave out trajectories with any of these flags.
+-- $prefer_corroborated: bool = true  Of a tree with corroborated trajectories, take no other correct ones.
 -- $max_chars: int = null  Leave out longer trajectories.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.

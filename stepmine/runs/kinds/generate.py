@@ -20,6 +20,7 @@ from stepmine.runs.plan import RunPlan, used_settings
 from stepmine.runs.retrieval import retrieval_keys, retrieval_setup
 from stepmine.schemas.job import Job, SearchSpec
 from stepmine.schemas.records import Problem, Rows, Verdict
+from stepmine.search.corroboration import corroborated
 from stepmine.search.seeds import derive_seed
 from stepmine.search.strategies import STRATEGIES, Strategy
 from stepmine.search.tree import Tree
@@ -65,7 +66,9 @@ class Generate:
         """Retrieve any passages, grow the trees, and make their nodes, trajectories and pairs."""
         retrieved = await retrieve(problem, tools, self.job)
         trees = await self.search(problem, tools, retrieved.passages)
-        return retrieved.added_to(done_rows(self.run, problem, trees, retrieved.prompt_tokens))
+        agreed = await corroborated(trees, tools.sandbox)
+        rows = done_rows(self.run, problem, trees, retrieved.prompt_tokens, corroborated=agreed)
+        return retrieved.added_to(rows)
 
     async def search(
         self, problem: Problem, tools: Tools, passages: Sequence[str] = ()

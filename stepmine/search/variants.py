@@ -1,0 +1,62 @@
+"""Variants of a question in which its numbers are changed, and a program's code to match."""
+
+import ast
+import random
+import re
+from collections.abc import Mapping
+
+from stepmine.search.source import parse, stated_numbers
+
+_UNITS = "three four five six seven eight nine ten eleven twelve"
+_IN_WORDS = {word: float(value) for value, word in enumerate(_UNITS.split(), start=3)}
+"""One and two are left out: code is full of them for other reasons."""
+_PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?(?:\\?%|percent)")
+_PLACES = 9
+_LARGEST = 1e12
+
+Changes = Mapping[float, float]
+
+
+def changed_numbers(question: str, variant: int) -> Changes:
+    """A slightly larger number for each in the question, but 0. They keep their order.
+
+    A percentage changes in the forms that code gives it too: 20% as 0.2, 1.2 and 0.8.
+    """
+    spelt = (_IN_WORDS.get(word, 0.0) for word in re.findall(r"[a-z]+", question.lower()))
+    rng, changes, last = random.Random(f"{variant} {question}"), {}, 0.0
+    for old in sorted(n for n in {*stated_numbers(question), *spelt} if 0 < n < _LARGEST):
+        step = 1 if old.is_integer() else 10.0 ** -len(repr(old).partition(".")[2])
+        new = old + step * rng.randint(1, 3 if old < 10 else 9)
+        new += step * max(0, (last - new) // step + 1)
+        changes[old] = last = round(new, _PLACES)
+    for old in changes.keys() & set(map(float, _PERCENT.findall(question))):
+        for base, sign in ((0, 1), (1, 1), (1, -1)):
+            before, after = (round(base + sign * n / 100, _PLACES) for n in (old, changes[old]))
+            if not before.is_integer():
+                changes.setdefault(before, after)
+    return changes
+
+
+def with_numbers(code: str, changes: Changes) -> str:
+    """The code with the changes made, but for indices, exponents and digits to round to."""
+    if (module := parse(code)) is None:
+        return code
+    fixed = {
+        inner for node in ast.walk(module) for part in _no_data(node) for inner in ast.walk(part)
+    }
+    for node in ast.walk(module):
+        match node:
+            case ast.Constant(bool()):
+                pass
+            case ast.Constant(int() | float() as old) if old in changes and node not in fixed:
+                node.value = type(old)(changes[old])
+    return ast.unparse(module)
+
+
+def _no_data(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Subscript(slice=part) | ast.BinOp(_, ast.Pow(), ast.Constant(2) as part):
+            return [part]
+        case ast.Call(ast.Name("round"), [_, *digits]):
+            return digits
+    return []
