@@ -38,7 +38,7 @@ def flags(tree: Tree, leaf: Node, evidence: Evidence, corroborated: Container[No
         "repetitive": is_repetitive([step.text for step in path]),
         "fluke": evidence.is_fluke(leaf),
         "raised": any(step.error for step in path),
-        "unused_step": is_correct and evidence.has_unused_step(leaf),
+        "unused_step": evidence.has_unused_step(leaf),
         "uncorroborated": is_correct and leaf not in corroborated,
     }
     return [name for name, holds in raised.items() if holds]

@@ -41,7 +41,7 @@ def step_pairs(tree: Tree, evidence: Evidence | None = None) -> Iterator[Pair]:
 
 def _sibling_pairs(evidence: Evidence, parent: Node, failed: Iterable[Node]) -> Iterator[Pair]:
     succeeded = (child for child in parent.children if evidence.correct[child])
-    best = _top(succeeded, _HIGHEST, _step_q, evidence.is_fluke)
+    best = _top(succeeded, _HIGHEST, _step_q, evidence.is_doubtful)
 
     def doubts(step: Node) -> int:
         return sum(evidence.likeness(chosen, step) is not Contrast.SUBSTANCE for chosen, _ in best)
@@ -57,11 +57,10 @@ def final_pairs(tree: Tree, evidence: Evidence | None = None) -> Iterator[Pair]:
     A wrong answer is wrong whatever the code printed, so here it may be a disputed one.
     """
     evidence, value = evidence or Evidence(tree), partial(mean_q, tree)
-    best = _top(evidence.correct_leaves, _HIGHEST, value, evidence.is_fluke)
-    worst = _top(tree.leaves(Verdict.WRONG), _LOWEST, value, lambda _: 0)
+    best = _top(evidence.correct_leaves, _HIGHEST, value, evidence.is_doubtful)
+    worst = _top(tree.leaves(Verdict.WRONG), _LOWEST, value, evidence.printed_nothing)
     for (chosen, high), (rejected, low) in product(best, worst):
-        contrast = Contrast.FLUKE if evidence.is_fluke(chosen) else Contrast.SUBSTANCE
-        yield Pair("final", chosen, rejected, high, low, contrast)
+        yield Pair("final", chosen, rejected, high, low, evidence.final_contrast(chosen, rejected))
 
 
 def _step_q(step: Node) -> float | None:

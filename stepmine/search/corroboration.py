@@ -4,17 +4,14 @@ Both are run again with the question's numbers changed. Two that are right by co
 stay together. Two sound ones may part, as when one writes half as `* 0.5`, so that shows little.
 """
 
-import ast
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from stepmine.concurrency import together
 from stepmine.schemas.protocols import Sandbox
 from stepmine.schemas.records import Status, Verdict
-from stepmine.search.dataflow import calculates
 from stepmine.search.evidence import undisputed
 from stepmine.search.outputs import printed_values
 from stepmine.search.programs import replayed
@@ -34,23 +31,14 @@ class _Program:
     leaf: Node
     steps: tuple[Node, ...]
     """Those with code, up to the one that printed the answer."""
-    calculating: frozenset[Node]
-    shape: str
+    working: Working
 
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "_Program | None":
         working = Working.of(tree, leaf)
         if working.result is None:
             return None
-        with suppress(RecursionError):
-            work = {each: step for each, step in working.used.items() if calculates(each)}
-            steps = tuple(step for step in tree.path(working.result) if step.code)
-            return cls(leaf, steps, frozenset(work.values()), _shape(list(work)))
-        return None
-
-    def is_independent_of(self, other: "_Program") -> bool:
-        """A step that both share, or the same code under other names, would agree with itself."""
-        return self.shape != other.shape and not self.calculating & other.calculating
+        return cls(leaf, tuple(step for step in tree.path(working.result) if step.code), working)
 
     def result(self, output: str) -> Result:
         """The part of an output that stands where the answer stood."""
@@ -111,22 +99,8 @@ async def corroborated(trees: Sequence[Tree], sandbox: Sandbox | None) -> set[No
 
 
 def _has_witnesses(group: Sequence[_Program]) -> bool:
-    return any(first.is_independent_of(second) for first, second in combinations(group, 2))
-
-
-def _shape(statements: Sequence[ast.stmt]) -> str:
-    """The code with its names numbered in order of use."""
-    names: dict[str, int] = {}
-    parts = []
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        match node:
-            case ast.Name(name):
-                parts.append(f"${names.setdefault(name, len(names))}")
-            case ast.Constant(int() | float() as number):
-                parts.append(f"{number:g}" if abs(number) < 1e6 else "number")
-            case _:
-                parts.append(type(node).__name__)
-    return " ".join(parts)
+    pairs = combinations((program.working for program in group), 2)
+    return any(first.is_independent_of(second) for first, second in pairs)
 
 
 def _normal(value: str) -> str:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
+from itertools import filterfalse
 
 from stepmine.schemas.records import Action, Verdict
 from stepmine.search.source import computes, constants, figures, stated_figures, syntax
@@ -28,6 +29,7 @@ class Contrast(StrEnum):
     SAME_EFFECT = "same_effect"  # Other code, which made the same values and output.
     ALSO_CORRECT = "also_correct"  # The rejected step, or the next, retraces a correct one.
     FLUKE = "fluke"  # Each correct trajectory through the chosen step has an outvoted step.
+    NO_OUTPUT = "no_output"  # The rejected side's code printed nothing, so its answer is a guess.
     THINKING = "thinking"  # They differ, but thinking may correct itself: it is no first error.
 
 
@@ -80,8 +82,22 @@ class Evidence:
         return bool(self.correct[node]) and not self.reliable[node]
 
     def has_unused_step(self, leaf: Node) -> bool:
-        """Whether a solution calculates something that its answer does not rest on."""
-        return bool(Working.of(self._tree, leaf).unused)
+        """Whether a correct solution calculates something that its answer does not rest on."""
+        return leaf in self._with_unused_step
+
+    def is_doubtful(self, node: Node) -> bool:
+        """Whether each correct trajectory through a node is a fluke, or has an unused step."""
+        return not self._clean[node]
+
+    @cached_property
+    def _with_unused_step(self) -> set[Node]:
+        leaves = self._tree.leaves(Verdict.CORRECT)
+        return {leaf for leaf in leaves if Working.of(self._tree, leaf).unused}
+
+    @cached_property
+    def _clean(self) -> Counter[Node]:
+        leaves = (leaf for leaf in self.correct_leaves if self.reliable[leaf])
+        return leaf_counts(self._tree, filterfalse(self.has_unused_step, leaves))
 
     def is_unbacked(self, step: Node) -> bool:
         """Whether a step uses a constant that is not in the question, and too few siblings reach
@@ -126,7 +142,25 @@ class Evidence:
             return Contrast.FLUKE
         if likeness is Contrast.SUBSTANCE and _thinks(rejected):
             return Contrast.THINKING
+        if likeness is Contrast.SUBSTANCE and rejected.action is Action.STEP:
+            return likeness if self._wrong_with_output[rejected] else Contrast.NO_OUTPUT
         return likeness
+
+    def final_contrast(self, chosen: Node, rejected: Node) -> Contrast:
+        """Judge a pair of whole trajectories, by their leaves."""
+        if self.is_fluke(chosen):
+            return Contrast.FLUKE
+        return Contrast.NO_OUTPUT if self.printed_nothing(rejected) else Contrast.SUBSTANCE
+
+    def printed_nothing(self, leaf: Node) -> bool:
+        """Whether a solution ran code, and saw no result of it."""
+        has_run = any(step.action in (Action.RUN, Action.CELL) for step in self._tree.path(leaf))
+        return has_run and all(output.strip() in ("", "None") for output in leaf.outputs)
+
+    @cached_property
+    def _wrong_with_output(self) -> Counter[Node]:
+        wrong = undisputed(self._tree, Verdict.WRONG)
+        return leaf_counts(self._tree, filterfalse(self.printed_nothing, wrong))
 
     def likeness(self, chosen: Node, rejected: Node) -> Contrast:
         """How two sibling steps differ: in SUBSTANCE, or in a way that leaves both as good."""

@@ -11,6 +11,7 @@ from stepmine.schemas.job import SearchSpec
 from stepmine.schemas.protocols import RewardModel, Sandbox
 from stepmine.schemas.records import Action, Completion, Finish, SampleRequest, Status, Step
 from stepmine.search import cells
+from stepmine.search.corroboration import Corroborator
 from stepmine.search.generator import Generator
 from stepmine.search.programs import Programs
 from stepmine.search.scoring import set_priors
@@ -37,10 +38,15 @@ class Expander:
     def __post_init__(self) -> None:
         self._programs = Programs(self.sandbox) if self.sandbox else None
         self._ahead = WrittenAhead()
+        self._corroborator = Corroborator(self.sandbox) if self.sandbox else None
 
     def written_ahead(self, node: Node) -> int:
         """How many steps after a node an earlier request has brought. Sampling them is free."""
         return sum(self._ahead.lengths(node))
+
+    async def corroborated(self) -> set[Node]:
+        """The correct answers so far whose programs were shown to compute the same thing."""
+        return await self._corroborator([self.tree]) if self._corroborator else set()
 
     async def expand(self, node: Node) -> None:
         """Give a node all its candidates. Steps that are written ahead are enough for one visit."""

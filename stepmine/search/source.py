@@ -3,12 +3,14 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 
 _FILENAME = "<model step>"
 _FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
 _NOT_FIGURES = re.compile(r"^[\s*#]*\d+[.)](?!\d)|(?<=\d)(?:,|\{,\})(?=\d{3}\b)", re.MULTILINE)
 _NUMBER = re.compile(r"\d*\.\d+|\d+", re.ASCII)
+_LARGEST_SPELT = 1e15
 
 # Parsing warns of bad escapes in the model's strings, which are no concern of the job's user.
 warnings.filterwarnings("ignore", module=_FILENAME)
@@ -19,6 +21,10 @@ def parse(code: str) -> ast.Module | None:
         return ast.parse(code, _FILENAME)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def statements(code: str) -> list[ast.stmt]:
+    return module.body if (module := parse(code)) else []
 
 
 def comments(code: str) -> list[tuple[int, str]]:
@@ -67,3 +73,18 @@ def computes(code: str) -> bool:
     return module is not None and any(
         isinstance(node, ast.BinOp | ast.AugAssign | ast.Call) for node in ast.walk(module)
     )
+
+
+def shape(statements: Iterable[ast.stmt]) -> str:
+    """Code with its names numbered in order of use, so that renaming changes nothing."""
+    names: dict[str, int] = {}
+    parts = []
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        match node:
+            case ast.Name(name):
+                parts.append(f"${names.setdefault(name, len(names))}")
+            case ast.Constant(int() | float() as number) if abs(number) < _LARGEST_SPELT:
+                parts.append(f"{number:g}")
+            case _:
+                parts.append(type(node).__name__)
+    return " ".join(parts)

@@ -1,6 +1,7 @@
 """Variants of a question in which its numbers are changed, and a program's code to match."""
 
 import ast
+import math
 import random
 import re
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ def changed_numbers(question: str, variant: int) -> Changes:
     for old in sorted(n for n in {*stated_numbers(question), *spelt} if 0 < n < _LARGEST):
         step = 1 if old.is_integer() else 10.0 ** -len(repr(old).partition(".")[2])
         new = old + step * rng.randint(1, 3 if old < 10 else 9)
-        new += step * max(0, (last - new) // step + 1)
+        new += step * max(0, math.floor(round((last - new) / step, 3)) + 1)
         changes[old] = last = round(new, _PLACES)
     for old in changes.keys() & set(map(float, _PERCENT.findall(question))):
         for base, sign in ((0, 1), (1, 1), (1, -1)):
@@ -50,7 +51,10 @@ def with_numbers(code: str, changes: Changes) -> str:
                 pass
             case ast.Constant(int() | float() as old) if old in changes and node not in fixed:
                 node.value = type(old)(changes[old])
-    return ast.unparse(module)
+    try:
+        return ast.unparse(module)
+    except (RecursionError, ValueError):
+        return code
 
 
 def _no_data(node: ast.AST) -> list[ast.expr]:

@@ -9,7 +9,7 @@ from stepmine.schemas.records import Action
 from stepmine.search.dataflow import calculates, needless, prints
 from stepmine.search.folding import folded
 from stepmine.search.outputs import printed_values
-from stepmine.search.source import comments, parse
+from stepmine.search.source import comments, shape, statements
 from stepmine.search.tree import Node, Tree
 
 _SAYS_CHECK = re.compile(r"\b(?:check|verif|confirm|sanity)", re.IGNORECASE)
@@ -20,15 +20,17 @@ _ENDS_A_BLOCK = (Action.RUN, Action.CELL)
 class Working:
     result: Node | None
     """The step that printed the answer, if one did."""
-    used: dict[ast.stmt, Node]
-    """The statements up to there that are needed, each with its step."""
+    used: tuple[Node, ...]
+    """The steps that calculate it."""
+    shape: str
+    """How they are written, but for names, comments and layout."""
     unused: tuple[Node, ...]
     """The steps that calculate something that is never used."""
 
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "Working":
         path = tree.path(leaf)
-        steps = {each: step for step in path for each in _statements(step.code)}
+        steps = {each: step for step in path for each in statements(step.code)}
         answering = _answering(path)
         excused = {*_exploring(path, answering), *filter(_says_check, path)}
         results = {
@@ -59,12 +61,13 @@ class Working:
             statement: step
             for statement, step in steps.items()
             if result and step.depth <= result.depth and statement not in idle
+            if calculates(statement)
         }
-        return cls(result, used, tuple(dict.fromkeys(unused)))
+        return cls(result, (*dict.fromkeys(used.values()),), shape(used), (*dict.fromkeys(unused),))
 
-
-def _statements(code: str) -> list[ast.stmt]:
-    return module.body if (module := parse(code)) else []
+    def is_independent_of(self, other: "Working") -> bool:
+        """A step that both share, or the same code under other names, would agree with itself."""
+        return self.shape != other.shape and set(self.used).isdisjoint(other.used)
 
 
 def _is_number(node: ast.AST) -> bool:

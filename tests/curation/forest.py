@@ -42,7 +42,9 @@ def roll_out(tree, steps, answer, printed=...):
     node = tree.root
     for action, text, effect in specs:
         known = (child for child in node.children if child.text == text)
-        node = next(known, None) or tree.add(node, rstar_node(action, text, effect=effect))
+        stdout = f"{printed or ''}\n" if action is Action.RUN else ""
+        new = rstar_node(action, text, effect=effect, stdout=stdout)
+        node = next(known, None) or tree.add(node, new)
     if answer is not ...:
         node.terminal, node.answer, node.printed = True, answer, printed
         node.verdict, node.printed_verdict = verdict(answer), verdict(printed)

@@ -1,9 +1,11 @@
 import pytest
 
 from stepmine.labeling.flags import FLAGS, flags, is_repetitive, prints_a_literal
-from stepmine.schemas.records import Action, Verdict
-from stepmine.search.tree import Node
+from stepmine.schemas.records import Action, Status, Verdict
+from stepmine.search.evidence import Evidence
+from stepmine.search.tree import Node, Tree
 from testbed.nodes import rstar_node
+from tests.support.scripted import add_leaf, add_step
 
 
 @pytest.mark.parametrize(
@@ -63,10 +65,14 @@ def test_repetition():
 
 
 def test_every_flag_can_be_raised_and_named_in_a_recipe():
-    loop = [rstar_node(Action.STEP, "x = 5\n<end_of_step>\n")] * 3
+    tree = Tree()
+    node = tree.add(tree.root, Node(Action.CELL, error="NameError: name 'y' is not defined"))
+    for value in "23":
+        tree.add(node, Node(Action.STEP, status=Status.DUPLICATE, effect=[value]))
+    for code in ["y = 8 * 9", "x = 5", "x = 5", "x = 5"]:
+        node = add_step(tree, node, code, effect=[code])
     run = rstar_node(Action.RUN, "print(x)\n<end_of_code>\n<output>5<end_of_output>\n")
-    leaf = Node(Action.ANSWER, answer="6", verdict=Verdict.CORRECT, printed_verdict=Verdict.WRONG)
-    cell = Node(Action.CELL, error="NameError: name 'y' is not defined")
-    raised = flags([cell, *loop, run, leaf], is_fluke=True)
-    assert raised == ["disputed", "unprinted", "literal", "repetitive", "fluke", "raised"]
-    assert raised == list(FLAGS)
+    leaf = add_leaf(tree, tree.add(node, run), "correct")
+    assert flags(tree, leaf, Evidence(tree), ()) == list(FLAGS[1:])
+    leaf.printed_verdict = Verdict.WRONG
+    assert flags(tree, leaf, Evidence(tree), [leaf])[0] == FLAGS[0] == "disputed"

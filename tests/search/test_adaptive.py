@@ -3,6 +3,7 @@
 import pytest
 
 from stepmine.labeling.pairs import step_pairs
+from stepmine.search.corroboration import corroborated
 from tests.support.scripted import ScriptedPolicy, last, solve, step
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -62,3 +63,20 @@ async def test_the_token_budget_ends_the_search_and_punishes_no_step(tools):
     tree = await search(tools, script, token_budget=45)
     assert tokens(tree) == 50
     assert (tree.rollouts, tree.root.visits) == (0, 0)
+
+
+async def test_a_second_solution_is_sought_where_its_beginning_is_paid_for(tools):
+    script = {
+        "<code>": [RIGHT[0]] * 3 + [step("# Again\nc = 2 * 3"), RIGHT[1]],
+        **{f"{name} =": [last(f"print({name})")] for name in "abc"},
+    }
+    tree = await search(tools, script, question="What is 2 times 3?")
+    assert len(await corroborated([tree], tools[0])) == 2
+    assert tree.rollouts == 4
+
+
+async def test_a_solution_with_an_unused_step_does_not_end_the_search(tools):
+    wrong = [last(f"print(2 + {n})") for n in range(5, 8)]
+    script = {"<code>": [last("a = 2 + 9\nprint(2 * 3)"), *wrong, last("print(3 * 2)")]}
+    tree = await search(tools, script, candidates=2)
+    assert [leaf.code for leaf in tree.leaves("correct")][-1] == "print(3 * 2)\n"

@@ -26,6 +26,11 @@ WITH errors AS (
     JOIN (SELECT round, run, problem_id, tree, node_id AS leaf_id, action FROM nodes WHERE terminal)
         USING (round, run, problem_id, tree, leaf_id)
     WHERE list_contains(node_ids, error_id)
+), backed AS (
+    SELECT DISTINCT round, run, problem_id, tree, true AS has_corroborated
+    FROM trajectories
+    WHERE $prefer_corroborated AND verdict = 'correct'
+        AND NOT list_has_any(flags, list_append($without_flags, 'uncorroborated'))
 ), screened AS (
     SELECT round, run, problem_id, tree, leaf_id, first_error,
         hash(steps[:coalesce(first_error, len(steps))]) AS text_hash,
@@ -36,6 +41,8 @@ WITH errors AS (
                 THEN 'not_graded'  -- The answer is missing, or could not be graded.
             WHEN list_has_any(flags, $without_flags)
                 THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
+            WHEN has_corroborated AND list_contains(flags, 'uncorroborated')
+                THEN 'uncorroborated'  -- Its tree has corroborated solutions, and it is not one.
             WHEN length(text) > $max_chars
                 THEN 'too_long'  -- Over `max_chars`.
             WHEN verdict = 'wrong' AND first_error IS NULL
@@ -46,6 +53,7 @@ WITH errors AS (
     FROM trajectories
     JOIN searched($min_pass_rate, $label_sources, $min_confidence) s USING (round, run, problem_id)
     LEFT JOIN located USING (round, run, problem_id, tree, leaf_id)
+    LEFT JOIN backed USING (round, run, problem_id, tree)
 )
 SELECT round, run, problem_id, tree, leaf_id, first_error,
     coalesce(fault, CASE

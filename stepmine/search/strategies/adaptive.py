@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from itertools import chain, pairwise
 
 from stepmine.search.evidence import KEEP, Contrast, Evidence, leaf_counts
 from stepmine.search.expander import Expander
+from stepmine.search.source import shape, statements
 from stepmine.search.strategies.lazy_descent import LazyDescent, OutOfTokens
 from stepmine.search.tree import Node, Tree
 from stepmine.search.verifier import Verifier
+from stepmine.search.working import Working
 
 PATIENCE = 3
 """Branching ends after this many times `candidates` sampled steps that led to no error."""
 QUORUM = 3
 """No more siblings are sampled to back a step that this many have outvoted."""
+SECOND_TRIES = 2
+"""The most rollouts that are spent on corroborating a solution."""
 
 
 class Adaptive:
@@ -23,6 +28,7 @@ class Adaptive:
             await phases.survey()
             await phases.solve()
             await phases.branch()
+            await phases.corroborate()
             await phases.diversify()
             await phases.check()
 
@@ -39,6 +45,7 @@ class _Phases:
         self._budget = expander.spec.rollouts
         self._evidence = Evidence(tree)
         self._exhausted: set[Node] = set()
+        self._working = cache(partial(Working.of, tree))
 
     async def survey(self) -> None:
         """A fixed number of unsteered rollouts, on which `pass_rate` rests."""
@@ -48,14 +55,14 @@ class _Phases:
             await self._end(leaf)
 
     async def solve(self) -> None:
-        """Try paths not yet taken until one is correct and has no outvoted step.
+        """Try paths not yet taken until one is correct and has no outvoted or unused step.
 
         Merging can leave a tree so narrow that its paths run out. Then each node may have as many
         candidates as independent rollouts would have given it. The extra budgets open in turn,
         while there is no correct answer at all.
         """
         extra = iter(self._spec.extra_rollouts)
-        while not await self._corroborate():
+        while not await self._back():
             if self._rollouts_left() and (
                 await self._rollout(self._tree.root) or self._descent.widen(self._budget)
             ):
@@ -96,9 +103,18 @@ class _Phases:
                 patience -= written
                 await follow(step)  # Its rollout is paid for.
 
+    async def corroborate(self) -> None:
+        """Seek a second, independent solution, if another way to begin it is already paid for."""
+        for _ in range(SECOND_TRIES):
+            step = next(self._other_beginnings(), None)
+            if not (step and self._rollouts_left()) or await self._expander.corroborated():
+                return
+            await self._rollout(step)
+            await self._confirm()
+
     async def diversify(self) -> None:
         """Make sure of a second correct trajectory, parting from the first as early as it can."""
-        while len(self._evidence.correct_leaves) < KEEP and self._rollouts_left():
+        while len(self._tidy_leaves()) < KEEP and self._rollouts_left():
             steps = (step for fork in self._forks() for step in self._alternatives(fork))
             if (step := next(steps, None)) is None:
                 return
@@ -112,7 +128,7 @@ class _Phases:
         ):
             await self._draw(fork)
 
-    async def _corroborate(self) -> bool:
+    async def _back(self) -> bool:
         """Sample beside each unbacked step of a correct path, until it is backed or outvoted.
 
         Returns whether there is a correct path with no outvoted step.
@@ -124,11 +140,15 @@ class _Phases:
             await self._draw(forks[0])
         return False
 
+    def _tidy_leaves(self) -> list[Node]:
+        """The correct answers with no unused step. Recipes take no others."""
+        return [leaf for leaf in self._evidence.correct_leaves if not self._working(leaf).unused]
+
     def _open_leaves(self) -> list[Node]:
-        """The correct answers, except those with a step that stays outvoted whatever is sampled."""
+        """The tidy answers, except those with a step that stays outvoted whatever is sampled."""
         return [
             leaf
-            for leaf in self._evidence.correct_leaves
+            for leaf in self._tidy_leaves()
             if not any(
                 self._evidence.is_outvoted(step, QUORUM)
                 if self._descent.can_draw(fork)
@@ -183,6 +203,14 @@ class _Phases:
         for step in self._like_correct(fork):
             yield from (twin for twin in self._tree.twins(step) if twin.text not in texts)
 
+    def _other_beginnings(self) -> Iterator[Node]:
+        """Untried steps that do as a solution's first calculation does, in other code."""
+        for leaf in self._reliable_leaves():
+            for first in self._working(leaf).used[:1]:
+                written = shape(statements(first.code))
+                steps = self._alternatives(self._tree.nodes[first.parent_id or 0])
+                yield from (s for s in steps if shape(statements(s.code)) not in (written, ""))
+
     def _like_correct(self, fork: Node) -> list[Node]:
         """The children that have been tried, and are correct or no different from one that is."""
         return [child for child in fork.children if child.visits and not self._differs(fork, child)]
@@ -194,7 +222,7 @@ class _Phases:
         return sorted(nodes, key=lambda node: (node.depth, node.node_id))
 
     def _reliable_leaves(self) -> list[Node]:
-        return [leaf for leaf in self._evidence.correct_leaves if self._evidence.reliable[leaf]]
+        return [leaf for leaf in self._tidy_leaves() if self._evidence.reliable[leaf]]
 
     def _untried(self, fork: Node) -> list[Node]:
         return [
