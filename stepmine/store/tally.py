@@ -15,6 +15,7 @@ class Tally:
     failed: int = 0
     solved: int = 0
     trajectories: int = 0
+    uncorroborated: int = 0
     pairs: int = 0
     prompt_tokens: int = 0
     generated_tokens: int = 0

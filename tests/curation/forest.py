@@ -15,7 +15,10 @@ from stepmine.store.workspace import Workspace
 from testbed.nodes import rstar_node
 
 GOLD = "7"
+STEPS = ["x = {} + 1", "x = {} + 1  # again", "x = {} * 5", "x = {}"]
 VERDICTS = {GOLD: "correct", "?": "undecided", "slow": "timeout", None: "no_answer"}
+CORROBORATED = set()
+"""The leaves of random trees that are taken for corroborated."""
 
 
 def verdict(answer):
@@ -67,13 +70,15 @@ def random_tree(rng):
     skill = rng.choice([0, 0.1, 0.3, 0.6, 1])
     for _ in range(rng.randint(1, 24)):
         steps = [
-            rng.choice(["x = {} + 1", "x = {} + 1  # again", "x = {} * 5", "x = {}"]).format(depth)
+            rng.choice(STEPS).format(depth and rng.choice(["x"] * 9 + [depth]))
             for depth in range(rng.randint(1, 3))
         ]
         answer = (
             GOLD if rng.random() < skill else rng.choice(["8", "8", "9", "?", "slow", None, ...])
         )
         roll_out(tree, steps, answer, rng.choice([GOLD, "8"]) if rng.random() < 0.15 else ...)
+    if rng.random() < 0.5:
+        CORROBORATED.update(leaf for leaf in tree.leaves("correct") if rng.random() < 0.5)
     return tree
 
 
@@ -88,7 +93,7 @@ def store(workspace, trees, round=1, run=None, label_source="gold"):
     parts = []
     for question, tree in trees.items():
         problem = Problem(problem_id(question), question, (GOLD,))
-        rows = done_rows(run or f"round-{round}", problem, tree, 0)
+        rows = done_rows(run or f"round-{round}", problem, tree, 0, corroborated=CORROBORATED)
         for row in rows["trajectories"]:
             row["label_source"] = label_source
         parts.append(to_tables(rows))

@@ -90,7 +90,7 @@ def test_the_cookbook_answers_its_questions(workspace):
         (1.0, step("+")),
         ("first", "", step("+"), step("*"), 2.0),
         (GOLD, "?", "undecided", 1),
-        (2, "literal", 1),
+        (1, "uncorroborated", 1),
         ("first", step("*"), 0.9, 2),
     ]
     with stepmine.connect(workspace=workspace) as connection:

@@ -2,7 +2,7 @@ import pytest
 
 import stepmine
 from stepmine.curation.recipe import load_recipe, packaged_recipes
-from tests.curation.forest import GOLD, add_problems, plant, store, tree_of
+from tests.curation.forest import CORROBORATED, GOLD, add_problems, plant, store, tree_of
 
 A, B, C, D = "x = 1 + 1", "x = 2 * 3", "x = 9 - 4", "x = 8 / 2"
 E, F = "x = 5 ** 2", "x = 7 % 3"
@@ -52,6 +52,24 @@ def test_a_fluke_gives_no_true_labels(tmp_path, rows_of):
     assert len(rows_of("step_labels", workspace, without_flags=[])) == 2
 
 
+def test_corroborated_solutions_are_preferred_and_can_be_required(tmp_path, rows_of):
+    mixed, alone = (
+        tree_of(([A], GOLD), ([A], GOLD), ([B], GOLD), ([B, C], "8")),
+        tree_of(([C], GOLD)),
+    )
+    CORROBORATED.add(mixed.leaves()[1])
+    workspace = plant(tmp_path, {"mixed": mixed, "alone": alone})
+
+    def first_steps(recipe, **parameters):
+        rows = rows_of(recipe, workspace, **parameters)
+        return sorted(code(row["steps"])[0] for row in rows if all(row.get("labels", ())))
+
+    assert first_steps("sft", keep=1) == first_steps("step_labels") == [B, C]
+    assert first_steps("sft", keep=1, prefer_corroborated=False) == [A, C]
+    assert first_steps("step_labels", prefer_corroborated=False) == [A, B, C]
+    assert first_steps("sft", without_flags="uncorroborated") == [B]
+
+
 def test_each_rule_that_drops_pairs_has_its_own_meaning(forest):
     drops = stepmine.funnel("ppm", workspace=forest.workspace).drops
     assert sum(drop.reason.startswith("contrast_") for drop in drops) > 1
@@ -84,7 +102,8 @@ def test_outcome_labels_follow_the_verdict_once_for_each_text(forest, rows_of):
 
 
 def test_baselines_draw_by_seed(forest, rows_of):
-    sft, drawn = rows_of("sft", forest.workspace), rows_of("rejection_sampling", forest.workspace)
+    sft = rows_of("sft", forest.workspace, without_flags="disputed", prefer_corroborated=False)
+    drawn = rows_of("rejection_sampling", forest.workspace)
     assert [row["problem_id"] for row in drawn] == [row["problem_id"] for row in sft]
     assert {row["verdict"] for row in drawn} == {"correct"}
     assert sum(row["mean_q"] for row in drawn) < sum(row["mean_q"] for row in sft)

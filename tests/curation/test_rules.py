@@ -11,6 +11,9 @@ import pytest
 import stepmine
 from stepmine.labeling.flags import flags
 from stepmine.search.evidence import Evidence
+from tests.curation.forest import CORROBORATED
+
+DOUBTS = ("fluke", "unused_step")
 
 
 def below(node):
@@ -37,7 +40,7 @@ evidence = cache(Evidence)
 
 
 def flags_of(tree, leaf):
-    return flags(tree.path(leaf), is_fluke=evidence(tree).is_fluke(leaf))
+    return flags(tree, leaf, evidence(tree), CORROBORATED)
 
 
 def is_alike(tree, chosen, rejected):
@@ -52,14 +55,17 @@ def usable(forest, rounds):
             yield round, question, tree
 
 
-def expected_sft(forest, rounds, keep=2, without_flags=(), max_chars=10**9):
+def expected_sft(
+    forest, rounds, keep=2, without_flags=DOUBTS, max_chars=10**9, prefer_corroborated=True
+):
     found = defaultdict(list)
     for round, question, tree in usable(forest, rounds):
         for leaf in ends(tree.root, "correct"):
             raised, text = flags_of(tree, leaf), tree.text(leaf)
             if len(text) <= max_chars and not set(raised) & set(without_flags):
+                is_second = prefer_corroborated and leaf not in CORROBORATED
                 found[question].append(
-                    (-mean_q(tree, leaf), len(raised), -round, leaf.node_id, text)
+                    (is_second, -mean_q(tree, leaf), len(raised), -round, leaf.node_id, text)
                 )
     return sorted(
         (question, text)
@@ -74,22 +80,31 @@ def top_two(nodes, q, doubts=lambda _: 0):
 
 def tree_pairs(tree):
     """Each pair as its kind, prefix, sides, their texts and their gap in Q."""
-    is_fluke = evidence(tree).is_fluke
+
+    def is_doubtful(node):
+        return all({*DOUBTS} & {*flags_of(tree, leaf)} for leaf in ends(node, "correct"))
+
     for parent in tree.nodes:
-        good = top_two((c for c in parent.children if ends(c, "correct")), step_q, is_fluke)
+        good = top_two((c for c in parent.children if ends(c, "correct")), step_q, is_doubtful)
         doubts = {b: sum(is_alike(tree, a, b) for a in good) for b in parent.children}
         failed = (c for c in parent.children if ends(c, "wrong"))
         bad = top_two(failed, lambda c: -step_q(c), doubts.get)
         for a, b in product(good, bad):
             yield "step", tree.text(parent), a, b, a.text, b.text, step_q(a) - step_q(b)
-    good = top_two(ends(tree.root, "correct"), lambda leaf: mean_q(tree, leaf), is_fluke)
+    good = top_two(ends(tree.root, "correct"), lambda leaf: mean_q(tree, leaf), is_doubtful)
     wrong = (leaf for leaf in below(tree.root) if leaf.verdict == "wrong")
     for a, b in product(good, top_two(wrong, lambda leaf: -mean_q(tree, leaf))):
         gap = mean_q(tree, a) - mean_q(tree, b) + 1e-12
         yield "final", "", a, b, tree.text(a), tree.text(b), gap
 
 
-def expected_ppm(forest, rounds, without_flags=()):
+def trusted(tree, without_flags, prefer_corroborated):
+    correct = (leaf for leaf in below(tree.root) if leaf.verdict == "correct")
+    sound = {leaf for leaf in correct if not {*flags_of(tree, leaf)} & {*without_flags}}
+    return (prefer_corroborated and sound & CORROBORATED) or sound
+
+
+def expected_ppm(forest, rounds, without_flags=DOUBTS, prefer_corroborated=True):
     return sorted(
         {
             (question, prefix, chosen, rejected)
@@ -99,11 +114,7 @@ def expected_ppm(forest, rounds, without_flags=()):
             and not any(leaf.verdict == "correct" for leaf in below(b))
             and not evidence(tree).is_fluke(a)
             and (kind == "final" or not is_alike(tree, a, b))
-            and any(
-                not set(flags_of(tree, leaf)) & set(without_flags)
-                for leaf in below(a)
-                if leaf.verdict == "correct"
-            )
+            and trusted(tree, without_flags, prefer_corroborated).intersection(below(a))
         }
     )
 
@@ -118,7 +129,16 @@ def pairs(rows):
 
 @pytest.mark.parametrize("round", [None, 2])
 @pytest.mark.parametrize(
-    "options", [{}, {"keep": 3, "without_flags": ["disputed", "literal"], "max_chars": 160}]
+    "options",
+    [
+        {},
+        {
+            "keep": 3,
+            "without_flags": ["disputed", "literal"],
+            "max_chars": 160,
+            "prefer_corroborated": False,
+        },
+    ],
 )
 def test_sft(forest, rows_of, round, options):
     expected = expected_sft(forest, [round] if round else [1, 2], **options)
@@ -127,7 +147,9 @@ def test_sft(forest, rows_of, round, options):
 
 
 @pytest.mark.parametrize("round", [None, 1])
-@pytest.mark.parametrize("options", [{}, {"without_flags": ["literal"]}])
+@pytest.mark.parametrize(
+    "options", [{}, {"without_flags": ["literal"], "prefer_corroborated": False}]
+)
 def test_ppm(forest, rows_of, round, options):
     expected = expected_ppm(forest, [round] if round else [1, 2], **options)
     assert len(expected) > 40
@@ -160,5 +182,7 @@ def test_the_forest_meets_every_default_rule(forest):
         return [drop.reason for drop in stepmine.funnel(recipe, workspace=forest.workspace).drops]
 
     shared = ["not_trainable", "stale_labels", "synthetic_low_pass_rate", "label_source"]
-    assert reasons("sft") == [*shared, "not_correct", "flag_disputed", "repeated", "outranked"]
+    flagged = ["flag_disputed", "flag_fluke", "flag_unused_step"]
+    assert reasons("sft") == [*shared, "not_correct", *flagged, "repeated", "outranked"]
+    assert {"flagged", "uncorroborated"} <= {*reasons("ppm")}
     assert {*shared, "rejected_can_succeed", "contrast_wording", "small_gap"} <= {*reasons("ppm")}

@@ -37,6 +37,13 @@ def test_every_row_is_there_and_can_be_used(workspace, tmp_path):
     assert (regraded.trajectories, regraded.changed_verdicts) == (ROWS["trajectories"], {})
 
 
+def test_its_solutions_are_uncorroborated_until_a_regrade_compares_them(workspace):
+    query = "FROM trajectories WHERE verdict = 'correct' AND 'uncorroborated' NOT IN flags"
+    assert len(stepmine.sql(query, workspace=workspace)) == 0
+    stepmine.regrade(workspace=workspace)
+    assert len(stepmine.sql(query, workspace=workspace)) > 0
+
+
 def test_its_round_resumes(workspace, simulated_server):
     import_simulated(workspace.parent, 6)  # Four of these are there already.
     summary = stepmine.generate(simulated_job(simulated_server), workspace=workspace)
