@@ -2,6 +2,7 @@
 
 from .formats.protocol import Format as Format
 from .formats.protocol import MalformedStep as MalformedStep
+from .formats.protocol import Written as Written
 from .jobs.audit import audit as audit
 from .jobs.convert_reward import convert_reward as convert_reward
 from .jobs.doctor import doctor as doctor

@@ -12,12 +12,14 @@ from stepmine.formats import FORMATS, RSTAR, Format
 from stepmine.labeling.relabel import labelled_rows
 from stepmine.labeling.retrievals import passages_of, with_retrievals
 from stepmine.labeling.rows import unlabelled_trees
+from stepmine.runs.solutions.unrewarded import grade_unrewarded
 from stepmine.sandbox import OnDemandSandbox
 from stepmine.schemas.errors import SandboxUnavailable, StorageError, UsageError
 from stepmine.schemas.job import SandboxSpec
 from stepmine.schemas.protocols import Sandbox, Task
 from stepmine.schemas.records import Problem, Rows, Selection
 from stepmine.schemas.result_tables import NOTE_TABLES
+from stepmine.search.verifier import GoldVerifier
 from stepmine.store.attempts import Tables, commit, concatenate, to_tables
 from stepmine.store.manifests import find_manifest, manifest_path, stored_selection
 from stepmine.store.stored_trees import by_problem
@@ -129,6 +131,8 @@ class Regrader(AsyncExitStack):
         problem = Problem(outcome["problem_id"], "", tuple(golds))
         retrievals = stored.get("retrievals", [])
         trees = unlabelled_trees(format, question, stored["nodes"], passages_of(retrievals))
+        verifier = GoldVerifier(task, problem.answers)
+        await grade_unrewarded(trees[0], stored.get("recordings", ()), verifier)
         run, prompt_tokens = outcome["run"], outcome["prompt_tokens"]
         rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection, sandbox)
         rows |= {table: stored[table] for table in NOTE_TABLES.keys() & stored.keys()}

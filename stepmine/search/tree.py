@@ -87,6 +87,11 @@ class Node:
         verdicts = {self.verdict, self.printed_verdict}
         return verdicts == {Verdict.CORRECT, Verdict.WRONG} and not self.printed_agrees
 
+    def note(self, grade: Grade) -> None:
+        """Store a grade. It earns no reward until a rollout ends here."""
+        self.verdict, self.printed_verdict = grade.verdict, grade.printed_verdict
+        self.printed_agrees, self.printed_as = grade.printed_agrees, grade.printed_as
+
 
 class Tree:
     def __init__(self, question: str = "", passages: Sequence[str] = ()) -> None:
@@ -136,8 +141,7 @@ class Tree:
     def end_rollout(self, leaf: Node, grade: Grade | None) -> None:
         """Store a verifier's grade on the leaf, and back up its reward. A dead end has no grade."""
         if grade:
-            leaf.verdict, leaf.printed_verdict = grade.verdict, grade.printed_verdict
-            leaf.printed_agrees, leaf.printed_as = grade.printed_agrees, grade.printed_as
+            leaf.note(grade)
         self.backpropagate(leaf, leaf.reward)
 
     def backpropagate(self, leaf: Node, reward: float | None) -> None:

@@ -66,7 +66,7 @@ def tree_of(*rollouts):
 
 def random_tree(rng):
     """Few different steps, so that there are ties, shared prefixes and repeats across rounds."""
-    tree = Tree("It states 0, 1 and 2, so that only a step with 5 can be a fluke.")
+    tree = Tree("It states 0, 1 and 2.")  # So only a step with 5 can be a fluke.
     skill = rng.choice([0, 0.1, 0.3, 0.6, 1])
     for _ in range(rng.randint(1, 24)):
         steps = [

@@ -20,6 +20,7 @@ from stepmine.runs.models import prompts
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.records import Problem, Rows
+from stepmine.search.corroboration import corroborated
 from stepmine.search.generator import SOLVE
 from stepmine.search.tree import Tree
 from stepmine.store.attempts import Attempt, Tables, commit, concatenate, to_tables
@@ -91,7 +92,9 @@ class ImportRun:
 
     async def _tables(self, pending: Pending, tools: Tools) -> Tables:
         tree, notes = await pending.grow(tools)
-        return to_tables(done_rows(self.name, pending.problem, tree, prompt_tokens=0) | notes)
+        agreed = await corroborated([tree], tools.sandbox)
+        rows = done_rows(self.name, pending.problem, tree, prompt_tokens=0, corroborated=agreed)
+        return to_tables(rows | notes)
 
 
 def _done(store: Workspace, round: int, run: str) -> list[Attempt]:
