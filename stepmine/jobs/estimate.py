@@ -1,4 +1,4 @@
-"""Pricing a round by a pilot on a random sample of its problems."""
+"""Pricing a run by a pilot on a random sample of its problems."""
 
 import math
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from stepmine.curation.backlog import count_problems
 from stepmine.jobs.generate import prepare, round_kind
 from stepmine.jobs.job_file import JobSource, Overrides
+from stepmine.jobs.label import plan_label
 from stepmine.jobs.query import connect
 from stepmine.runs.launch import OnProgress, launch
-from stepmine.runs.pilot import commit_sizes, per_problem, pilot_job, token_rates
+from stepmine.runs.pilot import commit_sizes, per_problem, pilot_plan, rates
 from stepmine.runs.projection import Interval, project_count, project_sum
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
@@ -17,11 +18,12 @@ from stepmine.store.launches import Heartbeat
 from stepmine.store.workspace import unique_name
 
 _SHARE, _FEWEST, _MOST = 0.02, 64, 4096
+_PLANS = {"label": plan_label}
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Projections for the whole round, each with a 95% interval."""
+    """Projections for the whole run, each with a 95% interval."""
 
     run: str
     """The name under which the pilot's own rows are stored."""
@@ -40,12 +42,15 @@ class Estimate:
     prompt_tokens: Interval
     storage_bytes: Interval
     solved: Interval
+    """This and the next two are 0 for `label` and `review`, which make no trees."""
     trajectories: Interval
     pairs: Interval
     steps: int = 0
     """The pilot's own, as in a round's summary."""
     dropped_steps: int = 0
     drop_cause: str | None = None
+    source_run: str | None = None
+    """The run to be labelled or reviewed, if that is what was priced."""
 
 
 def estimate(
@@ -57,44 +62,58 @@ def estimate(
     beam_options: Sequence[str] = (),
     sample: int | None = None,
     gpus: float | None = None,
+    run: str | None = None,
+    kind: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Estimate:
     """Run the job on `sample` problems, and project the round on the same hardware.
 
     The sample is 2% by default, but from 64 to 4,096. `gpus` is how many serve the policy: by
-    default one for each URL.
+    default one for each URL. With `run`, it prices the `label` of that run instead, or with
+    `kind="review"` its `review`.
     """
     if (sample is not None and sample < 2) or (gpus is not None and gpus <= 0):
         raise UsageError("A pilot needs a sample of at least 2 problems, and gpus above 0.")
-    spec, store = prepare(job, workspace, problems, overrides)
-    kind = round_kind(spec)
-    population = count_problems(store, spec.run, kind.scope)
+    if kind is not None and (run is None or kind not in _PLANS):
+        raise UsageError(f"--kind goes with --run, and is {' or '.join(_PLANS)}.")
+    if run is not None and problems:
+        raise UsageError("--run prices work on stored trees, so it takes no --problems.")
+    pilot = f"pilot-{unique_name()}"
+    if run is None:
+        spec, store = prepare(job, workspace, problems, overrides)
+        plan = round_kind(spec).plan(store, spec, pilot)
+    else:
+        store, plan = _PLANS[kind or "label"](job, run, workspace, overrides)
+    spec = plan.job
+    population = count_problems(store, spec.run, plan.scope)
     size = min(population, sample or max(_FEWEST, min(_MOST, round(_SHARE * population))))
-    run, readings = f"pilot-{unique_name()}", list[Sequence[Heartbeat]]()
+    readings = list[Sequence[Heartbeat]]()
 
     def watch(beats: Sequence[Heartbeat]) -> None:
         readings.append([beat for beat in beats if beat.counts])
 
-    plan = kind.plan(store, pilot_job(spec, size), run)
+    plan = pilot_plan(plan, pilot, size)
     result = launch(store, plan, beam_options, on_progress, on_heartbeats=watch)
     with connect(workspace=workspace) as connection:
-        rows = per_problem(connection, run, size, population)
+        rows = per_problem(connection, pilot, size, population)
 
     def project(column: str) -> Interval:
         return project_sum(rows[column], population)
 
-    done, tokens = len(rows["nodes"]), project("generated_tokens")
-    overall, steady = token_rates(readings, spec.run.concurrency)
+    done, tokens = len(rows["done"]), project("generated_tokens")
+    counter = "generated_tokens" if tokens.value else "done"  # A reward model writes none.
+    work, (overall, steady) = project(counter), rates(readings, counter, spec.run.concurrency)
     best = max(overall, steady or 0)
-    seconds = Interval(tokens.value / best, tokens.low / best, tokens.high / overall)
-    gpus = gpus or max(1, len(spec.policy.url))
+    seconds = Interval(work.value / best, work.low / best, work.high / overall)
+    gpus = gpus or max([1, *(len(model.url) for model in plan.toolset.models[:1])])
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
     (per_commit, in_rows), counts = commit_sizes(store, result.attempts), result.totals
+    solved = project_count(sum(map(bool, rows["correct"])), done, population)
     workers = len(readings[-1])
     # A cluster's worker takes two shards at once. If that used them all, others may have had none.
     had_enough = not beam_options or math.ceil(size / spec.run.shard_size) > 2 * workers
     return Estimate(
-        run=run,
+        run=pilot,
         problems=population,
         sampled=size,
         failed=size - done,
@@ -105,11 +124,12 @@ def estimate(
         gpu_hours=seconds.scaled(gpus / 3600),
         generated_tokens=tokens,
         prompt_tokens=project("prompt_tokens"),
-        storage_bytes=project("nodes").scaled(in_rows / sum(rows["nodes"]), commits * per_commit),
-        solved=project_count(sum(map(bool, rows["correct"])), done, population),
+        storage_bytes=project("rows").scaled(in_rows / sum(rows["rows"]), commits * per_commit),
+        solved=solved.scaled(0 if run else 1),
         trajectories=project("trajectories"),
         pairs=project("pairs"),
         steps=counts.steps,
         dropped_steps=counts.dropped_steps,
         drop_cause=counts.drop_cause,
+        source_run=run,
     )

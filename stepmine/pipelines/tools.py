@@ -27,6 +27,8 @@ class GeneratorSetup:
     prompts: Mapping[str, str]
     unframed: Mapping[str, str] | None = None
     """The prompts as they were before a chat template was put around them."""
+    given_prefixes: bool = False
+    """Whether it must go on from steps that it did not write, be they part of a turn."""
 
     @property
     def solves(self) -> bool:

@@ -68,6 +68,8 @@ class Effort:
 
 def efforts(nodes: Sequence[Row]) -> dict[str, Effort]:
     """Each endpoint's part in a problem's trees. Steps that were read from storage have none."""
+    if not nodes:
+        return {}
     is_answered = any(map(_is_whole_solution, nodes))
     at_dead_ends = [] if is_answered else _dead_ends(nodes)
     raised = [each for each in at_dead_ends if each.cause != _DEPTH_LIMIT]

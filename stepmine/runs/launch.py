@@ -149,7 +149,7 @@ def _drive(
             sharing_a_gpu(toolset),
             isolated=isolated,
             has_results=any(_reached_answers(attempt) for attempt in attempts),
-            regrade=_later_than(attempts) if plan.scope.again else "",
+            regrade=later_than(attempts) if plan.scope.again else "",
         )
         if reason := drive(order, started, shards, beam_options, watch):
             raise _stopped(reason)
@@ -164,7 +164,7 @@ def _reached_answers(attempt: Attempt) -> bool:
     return attempt.totals["trajectories"] > 0
 
 
-def _later_than(attempts: Sequence[Attempt]) -> str:
+def later_than(attempts: Sequence[Attempt]) -> str:
     """A stamp that sorts after all of theirs, even if their machines' clocks were ahead."""
     return max(unique_name(), *(f"{attempt.regrade}+" for attempt in attempts), "")
 

@@ -60,6 +60,12 @@ async def ready(setup: GeneratorSetup, format: Format) -> GeneratorSetup:
             f"prose. If its server does take continue_final_message, set "
             f"{spec.section}.continues_turns: true."
         )
+    if not continues and setup.given_prefixes and not format.tools:
+        raise UsageError(
+            f"{spec.model} was not seen to go on with a message that it has begun, so it cannot "
+            f"complete a prefix. Use {spec.section}.api: completions. If its server does take "
+            f"continue_final_message, set {spec.section}.continues_turns: true."
+        )
     if not continues and spec.continues_turns is None and not format.tools:
         log.warning("%s writes only whole turns, so each solution is one step.", spec.model)
     spec = spec.model_copy(update={"continues_turns": continues})

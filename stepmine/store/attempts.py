@@ -26,6 +26,7 @@ from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES
 from stepmine.store.totals import totals
+from stepmine.store.upgrades import upgraded
 from stepmine.store.workspace import Workspace, checksum, json_crc32, parquet_bytes, unique_name
 
 Tables = Mapping[str, pa.Table]
@@ -203,4 +204,6 @@ def read_rows(
     """One table of an attempt, less the rows of some problems. Its checksum is tested."""
     rows = workspace.checked_table(attempt.path(table), attempt.files[table])
     dropped = pc.is_in(rows["problem_id"], pa.array(list(without), pa.string()))
-    return rows.filter(pc.invert(dropped)).cast(RESULT_TABLES[table])
+    return upgraded(
+        table, rows.filter(pc.invert(dropped)).cast(RESULT_TABLES[table]), attempt.totals
+    )

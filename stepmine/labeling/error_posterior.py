@@ -1,0 +1,112 @@
+"""Where wrong solutions first went wrong: an exact posterior on the tree of their prefixes.
+
+A step is sound or not, and every step after an unsound one is unsound. A wrong answer is unsound,
+and a right one seldom is. From a sound prefix that is a share f of its solution, the completer
+succeeds at the rate s = p ** (1 - progress * f), and from an unsound one at recovery * s. Those
+three numbers, and how often the solutions' author errs, are unknown for each problem and are summed
+out over a grid. So failures count for more where the completer has shown that it can succeed.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# Each value has its prior weight.
+_SOLVE_RATES = {0.01: 1, 0.05: 1, 0.12: 1, 0.22: 1, 0.35: 1, 0.5: 1, 0.65: 1, 0.8: 1, 0.95: 1}
+_PROGRESS = {0.0: 1, 0.5: 1, 1.0: 1}
+_RECOVERY = {0.01: 5, 0.08: 4, 0.25: 1}
+_WRONG_SHARES = {0.3: 1, 0.7: 1, 0.97: 1}
+_LUCK = 0.05
+"""The chance that a stored solution with a wrong step has the right answer."""
+_SUREST = 0.97
+"""No prefix is taken to succeed more often, so that one failure never proves it unsound."""
+
+_AXES = _SOLVE_RATES, _PROGRESS, _RECOVERY, _WRONG_SHARES
+_GRID = np.array(list(product(*_AXES))).T
+_LOG_PRIOR = np.log(list(product(*(axis.values() for axis in _AXES)))).sum(axis=1)
+
+
+class ErrorPosterior:
+    """Prefixes are numbered so that parents come first. Number 0 is the question alone."""
+
+    def __init__(self, paths: Sequence[Sequence[int]], is_right: Mapping[int, bool]) -> None:
+        """A path lists a solution's prefixes from 0 to its end. `is_right` has the graded ends."""
+        size = 1 + max(map(max, paths))
+        self._parents = np.zeros(size, int)
+        depths, lengths, solutions = np.zeros((3, size, 1))
+        for path in map(list, paths):
+            self._parents[path[1:]] = path[:-1]
+            depths[path, 0] = range(len(path))
+            lengths[path] += len(path) - 1
+            solutions[path] += 1
+        lengths /= solutions
+        solve_rate, progress, recovery, wrong_share = _GRID
+        self._sound_rates = np.minimum(solve_rate ** (1 - progress * depths / lengths), _SUREST)
+        self._unsound_rates = recovery * self._sound_rates
+        # With this hazard, each step of a lone solution is as likely to be its first error.
+        hazards = wrong_share / (lengths - wrong_share * (depths - 1))
+        self._errs, self._holds = np.log(hazards), np.log1p(-hazards)
+        self._ends = np.zeros((2, size, 1))
+        for end, right in is_right.items():
+            self._ends[:, end, 0] = (0, np.log(_LUCK)) if right else (-np.inf, np.log1p(-_LUCK))
+        self.update(np.zeros(size), np.zeros(size))
+
+    def update(
+        self, successes: Sequence[float] | Floats, failures: Sequence[float] | Floats
+    ) -> None:
+        """Condition on all the graded completions so far, by prefix."""
+        hits, misses = np.asarray(successes)[:, None], np.asarray(failures)[:, None]
+        # The log likelihood of all that is seen at and below a prefix, if it is sound and if not.
+        sound, unsound = (
+            ends + hits * np.log(rates) + misses * np.log1p(-rates)
+            for ends, rates in zip(
+                self._ends, (self._sound_rates, self._unsound_rates), strict=True
+            )
+        )
+        erred = np.zeros_like(sound)
+        for prefix in range(len(sound) - 1, 0, -1):
+            here = self._errs[prefix] + unsound[prefix]
+            either = np.logaddexp(self._holds[prefix] + sound[prefix], here)
+            erred[prefix] = np.exp(here - either)
+            sound[self._parents[prefix]] += either
+            unsound[self._parents[prefix]] += unsound[prefix]
+        # From here on they are probabilities, jointly with each point of the grid.
+        still_sound, self._first = np.zeros((2, *sound.shape))
+        self._still_sound = still_sound
+        still_sound[0] = np.exp(_LOG_PRIOR + sound[0] - (_LOG_PRIOR + sound[0]).max())
+        still_sound[0] /= still_sound[0].sum()
+        for prefix in range(1, len(sound)):
+            before = still_sound[self._parents[prefix]]
+            self._first[prefix] = before * erred[prefix]
+            still_sound[prefix] = before - self._first[prefix]
+
+    def first_errors(self, path: Sequence[int]) -> Floats:
+        """For each step, the chance that it is the first error. The last has that of none too."""
+        chances: Floats = self._joint(path).sum(axis=1)
+        return chances
+
+    def gains(self, path: Sequence[int]) -> Floats:
+        """For each prefix but the whole, what one more completion would tell of that, in nats."""
+        first, prefixes = self._joint(path), list(path[:-1])
+        chances = first.sum(axis=1)
+        # By first error and prefix: the chance of that error and of a success.
+        both = np.tril(first @ self._sound_rates[prefixes].T)
+        both += np.triu(first @ self._unsound_rates[prefixes].T, 1)
+        given_error = _entropy(both / np.maximum(chances, 1e-300)[:, None])
+        gains: Floats = _entropy(both.sum(axis=0)) - chances @ given_error
+        return gains
+
+    def _joint(self, path: Sequence[int]) -> Floats:
+        first: Floats = self._first[list(path[1:])]
+        first[-1] += self._still_sound[path[-1]]
+        return first
+
+
+def _entropy(chances: Floats) -> Floats:
+    chances = np.clip(chances, 1e-12, 1 - 1e-12)
+    nats: Floats = -chances * np.log(chances) - (1 - chances) * np.log1p(-chances)
+    return nats
