@@ -1,8 +1,6 @@
 """Running a query, and sending its rows to standard output or to a file."""
 
 import csv
-import json
-import re
 import sys
 from collections.abc import Iterator
 from typing import IO, Any
@@ -17,10 +15,9 @@ from stepmine.curation.json_values import simple, with_plain_types
 from stepmine.curation.sinks import write_json, write_parquet
 from stepmine.curation.staging import staged_file
 from stepmine.curation.views import Connection, batches
+from stepmine.schemas.inert import csv_cell
 
 _BATCH_ROWS = 8192
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
-_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
 def answer(
@@ -59,8 +56,8 @@ def _write(result: pa.RecordBatchReader, format: str, file: IO[str], max_rows: i
     names, rows = result.schema.names, _rows(result)
     if format == "csv":
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_csv_cell, names))
-        writer.writerows(map(_csv_cell, row) for row in rows)
+        writer.writerow(map(csv_cell, names))
+        writer.writerows(map(csv_cell, row) for row in rows)
     elif format == "table":
         width = None if file.isatty() else 120
         console = Console(file=file, width=width, markup=False, highlight=False, soft_wrap=True)
@@ -75,11 +72,3 @@ def _rows(result: pa.RecordBatchReader) -> Iterator[list[Any]]:
     for batch in result:
         columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
         yield from (simple(row, finite=False) for row in zip(*columns, strict=True))
-
-
-def _csv_cell(value: Any) -> str:
-    """A cell that is safe to open: it is no formula, and holds no control character."""
-    if not isinstance(value, str):
-        return "" if value is None else terminal.plain(json.dumps(value, ensure_ascii=False))
-    text = terminal.plain(value)
-    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -26,6 +26,7 @@ TYPES: dict[str, tuple[Any, str]] = {
     "bool": (bool, "true or false"),
     "text": (str, "text"),
     "aggregation": (Aggregation, f"one of {', '.join(get_args(Aggregation))}"),
+    "review_rule": (Literal["veto", "agree", "ignore"], "one of veto, agree, ignore"),
     "texts": (list[str], "a list of words"),
     "flags": _words(*FLAGS),
     "label_sources": _words("gold", "consensus"),
@@ -48,7 +49,7 @@ class Parameter:
         try:
             if get_origin(kind) is list:
                 return adapter.validate_python(_split(value) if isinstance(value, str) else value)
-            if isinstance(value, str) and self.type not in ("text", "aggregation"):
+            if isinstance(value, str) and self.type not in ("text", "aggregation", "review_rule"):
                 return adapter.validate_json(value.lower(), strict=True)
             return adapter.validate_python(value, strict=True)
         except ValidationError:

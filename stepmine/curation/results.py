@@ -12,7 +12,7 @@ from stepmine.schemas.first_error_tables import FIRST_ERRORS
 from stepmine.schemas.keys import ROUND
 from stepmine.schemas.problem_tables import PROBLEMS
 from stepmine.schemas.result_tables import CHOICES, CURVES
-from stepmine.schemas.review_tables import REVIEWS
+from stepmine.schemas.review_tables import REVIEWED, REVIEWS
 from stepmine.schemas.solution_tables import SOLUTIONS
 from stepmine.store.manifests import read_manifests
 from stepmine.store.run_states import live_runs, planned_sizes
@@ -85,6 +85,7 @@ RESULT_VIEWS = {
     ),
     "first_errors": FIRST_ERRORS,
     "reviews": REVIEWS,
+    "reviewed": REVIEWED,
     "solutions": SOLUTIONS,
 }
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stepmine.concurrency import wait_for
-from stepmine.jobs.job_file import JobSource, Overrides, load_job
+from stepmine.jobs.job_file import JobSource, Overrides, is_for_review, load_job, load_review_job
 from stepmine.runs import checks
 from stepmine.sandbox import open_sandbox, self_tests
 from stepmine.schemas.errors import StepmineError
@@ -45,17 +45,22 @@ def doctor(
     Without a job, the demo's sandbox is checked and no policy. A failed check is a result, and the
     others still run; an invalid job raises UsageError. No workspace is created.
     """
-    spec = load_job("demo" if job is None else job, overrides)
+    only_reviews = job is not None and is_for_review(job, overrides)
+    load = load_review_job if only_reviews else load_job
+    spec = load("demo" if job is None else job, overrides)
     record = _Record(on_check)
-    wait_for(_check_sandbox(spec.sandbox, record))
+    if not only_reviews:
+        wait_for(_check_sandbox(spec.sandbox, record))
     record.run("grader", checks.grader)
     if ":" in spec.task.name + spec.search.strategy:
         record.run("classes", checks.classes, spec)
-    for model in (spec.policy if job is not None else None, spec.discriminator):
+    for model in (None if job is None or only_reviews else spec.policy, spec.discriminator):
         if model:
             record.run(model.section, checks.policy, spec, model, workspace)
     if spec.reward:
         record.run("reward", checks.reward, spec, spec.reward, workspace)
+    if spec.reviewer:
+        record.run("reviewer", checks.reviewer, spec, spec.reviewer, workspace)
     if spec.retrieval.mode != "never":
         record.run("retrieval", checks.retrieval, spec, workspace)
     record.run("storage", checks.storage, workspace)

@@ -9,6 +9,7 @@ from stepmine.jobs.generate import prepare, round_kind
 from stepmine.jobs.job_file import JobSource, Overrides
 from stepmine.jobs.label import plan_label
 from stepmine.jobs.query import connect
+from stepmine.jobs.review import plan_review
 from stepmine.runs.launch import OnProgress, launch
 from stepmine.runs.pilot import commit_sizes, per_problem, pilot_plan, rates
 from stepmine.runs.projection import Interval, project_count, project_sum
@@ -18,7 +19,7 @@ from stepmine.store.launches import Heartbeat
 from stepmine.store.workspace import unique_name
 
 _SHARE, _FEWEST, _MOST = 0.02, 64, 4096
-_PLANS = {"label": plan_label}
+_PLANS = {"label": plan_label, "review": plan_review}
 
 
 @dataclass(frozen=True)

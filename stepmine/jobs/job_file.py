@@ -47,13 +47,39 @@ def load_job(job: JobSource, overrides: Overrides = ()) -> Job:
     `overrides` holds `key=value` texts whose values are YAML, or maps dotted keys to values.
     Relative paths in a file are relative to that file.
     """
+    return _checked(*_settings(job, overrides))
+
+
+def load_review_job(job: JobSource, overrides: Overrides = ()) -> Job:
+    """As `load_job`, for a job that needs a `reviewer`. It may have no policy."""
+    name, settings = _settings(job, overrides)
+    if not settings.get("reviewer"):
+        raise UsageError(
+            f"{name} has no reviewer. Add one, as with --set reviewer.backend=server "
+            "--set reviewer.url=http://127.0.0.1:8000/v1 --set reviewer.model=NAME."
+        )
+    return _checked(name, {"policy": {"model": "none"}, **settings})
+
+
+def is_for_review(job: JobSource, overrides: Overrides = ()) -> bool:
+    """Whether a job has a reviewer and no policy."""
+    _, settings = _settings(job, overrides)
+    return bool(settings.get("reviewer")) and "policy" not in settings
+
+
+def _settings(job: JobSource, overrides: Overrides) -> tuple[str, Mapping[str, Any]]:
+    """What errors call the job, and its settings."""
     if isinstance(job, Job):
         name, settings = "The job", job.model_dump(exclude_unset=True)
     elif isinstance(job, Mapping):
         name, settings = "The job", dict(job)
     else:
         name, settings = os.fspath(job), _read(_find(os.fspath(job)))
-    spec = validated(Job, _with_format_defaults(_overridden(settings, overrides)), (), name)
+    return name, _overridden(settings, overrides)
+
+
+def _checked(name: str, settings: Mapping[str, Any]) -> Job:
+    spec = validated(Job, _with_format_defaults(settings), (), name)
     TASKS.check_name(spec.task.name)
     STRATEGIES.check_name(spec.search.strategy, MUTUAL)
     # A manifest names these files to later commands, which may run in any folder.
@@ -131,6 +157,8 @@ def _read(path: Path) -> dict[str, Any]:
         if isinstance(own := settings.get(section), dict) and ".py:" in str(own.get(key)):
             anchor(own, key)
     anchor(settings.get("policy"), "prompt_file", packaged_templates())
+    anchor(settings.get("reviewer"), "prompt_file")
+    anchor(settings.get("review"), "recipes", packaged_recipes())
     anchor(settings.get("retrieval"), "corpus")
     anchor(settings.get("evaluate"), "recipe", packaged_recipes())
     for key in ProseSpec.model_fields:

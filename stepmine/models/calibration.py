@@ -49,7 +49,7 @@ def read_calibration(spec: RewardSpec) -> Calibration:
     if calibration.step_token and spec.backend == "torch":
         raise UsageError(
             f"{spec.model} scores each step at a token of its own, which takes vLLM. "
-            "Set reward.backend to server or vllm."
+            f"Set {spec.section}.backend to server or vllm."
         )
     return calibration
 
@@ -67,10 +67,11 @@ def _read(spec: RewardSpec, given: dict[str, Any]) -> Calibration:
         source = spec.model_copy(update={"model": spec.checkpoint or spec.model})
         return Calibration(**_recorded(source, given) | given)
     except UsageError as error:
+        key = spec.section
         raise UsageError(
-            f"A server does not tell how to read {spec.model}'s logits. Set reward.checkpoint to "
-            f"its folder, or set reward.scale and reward.closing_token, or for a per-step model "
-            f"reward.step_token. ({error})"
+            f"A server does not tell how to read {spec.model}'s logits. Set {key}.checkpoint to "
+            f"its folder, or set {key}.scale and {key}.closing_token, or for a per-step model "
+            f"{key}.step_token. ({error})"
         ) from None
 
 
@@ -92,7 +93,7 @@ def _recorded(spec: RewardSpec, given: dict[str, Any]) -> dict[str, Any]:
     if (labels := len(config.get("id2label", range(2)))) != 1:
         raise UsageError(f"{spec.model} has {labels} outputs, and a reward model has one.")
     guess = {"scale": NATURAL_SCALE, "closing_token": _closing_token(spec, config)}
-    if guessed := [f"reward.{key}={value!r}" for key, value in guess.items() if key not in given]:
+    if guessed := [f"{spec.section}.{key}={guess[key]!r}" for key in guess if key not in given]:
         log.warning(
             "%s does not record how it was trained. Taking %s, as for TRL's RewardTrainer.",
             spec.model,

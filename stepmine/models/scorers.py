@@ -20,6 +20,7 @@ TEMPLATE = (
 """The layout that Qwen's process reward models were trained on."""
 
 _FIELD = re.compile(r"\{(question|steps)\}")
+_CHAT_MARKER = re.compile(r"<(?=\|\w+\|>)")
 
 
 class LastTokenReward:
@@ -67,11 +68,12 @@ class PerStepReward:
         if len(rows) != len(steps) or not all(len(row) in (1, 2) for row in rows):
             raise RequestRejected(
                 f"The reward model gave {len(rows)} outputs for {len(steps)} steps. Each needs "
-                f"one, of 1 or 2 logits. Check that {self._token} (reward.step_token) is the "
+                f"one, of 1 or 2 logits. Check that {self._token} (its step_token) is the "
                 "token of the pooler's step_tag_id."
             )
         return [row[1] - row[0] if len(row) == 2 else row[0] for row in rows]
 
     def _plain(self, text: str) -> str:
-        """Text that spells the step token must not be taken for the end of a step."""
+        """Text must not be taken for the end of a step, or for a marker of the template."""
+        text = _CHAT_MARKER.sub("< ", text)
         return text.replace(self._token, " ".join(self._token) if self._token[1:] else " ")

@@ -10,6 +10,8 @@ from stepmine.formats import FORMATS, LINES, Format
 from stepmine.models import check_policy, check_reward
 from stepmine.pipelines.tools import GeneratorSetup
 from stepmine.problems.sources import find_sources
+from stepmine.reviewing.critic_prompt import CriticPrompt
+from stepmine.reviewing.step_scorer import require_chances
 from stepmine.runs.models import S, locate, needs_folder, prompts
 from stepmine.runs.preflight import TRIES, first_step, ready
 from stepmine.runs.retrieval import fitting_prober
@@ -18,6 +20,7 @@ from stepmine.schemas.job import Job
 from stepmine.schemas.locations import Location, resolve
 from stepmine.schemas.model_specs import PolicySpec, RewardSpec, public_url
 from stepmine.schemas.records import Verdict
+from stepmine.schemas.review_spec import ReviewerSpec
 from stepmine.search.strategies import MUTUAL, STRATEGIES
 from stepmine.store.workspace import MARKER, Workspace, unique_name
 from stepmine.tasks import TASKS
@@ -93,6 +96,15 @@ def reward(job: Job, spec: RewardSpec, workspace: Location) -> str:
     found = wait_for(check_reward(_located(spec, job.round, workspace)))
     poor = ", which did not beat chance" if found.beats_chance is False else ""
     return f"the {spec.backend} back end finds {spec.model}{poor}"
+
+
+def reviewer(job: Job, spec: ReviewerSpec, workspace: Location) -> str:
+    if spec.kind == "reward":
+        require_chances(spec, wait_for(check_reward(_located(spec, job.round, workspace))))
+    else:
+        CriticPrompt.of(spec)
+        wait_for(check_policy(_located(spec.as_critic(), job.round, workspace)))
+    return f"the {spec.backend} back end finds {spec.model}"
 
 
 def retrieval(job: Job, workspace: Location) -> str:

@@ -12,6 +12,7 @@ from stepmine.formats.templates import QUESTION, packaged_templates
 from stepmine.models.calibration import read_calibration
 from stepmine.pipelines.tools import GeneratorSetup, RewardSetup, Toolset
 from stepmine.plugins import Plugin
+from stepmine.reviewing.step_scorer import require_chances
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import EvaluateSpec, Job
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec, RewardSpec
@@ -75,6 +76,14 @@ def reward_setup(workspace: Workspace, job: Job, *, guides_steps: bool) -> Rewar
             "steps. Use it to evaluate with best_of_n or weighted_vote, or name a PPM, PRM or Q "
             "model."
         )
+    return RewardSetup(spec, calibration)
+
+
+def reviewing_reward(workspace: Workspace, spec: RewardSpec, round: int) -> RewardSetup:
+    """Raises UsageError unless the model's score is a step's chance of being right."""
+    spec = locate(workspace, spec, round)
+    calibration = read_calibration(spec)
+    require_chances(spec, calibration)
     return RewardSetup(spec, calibration)
 
 

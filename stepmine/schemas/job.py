@@ -13,6 +13,7 @@ from pydantic import (
 from stepmine.schemas.label_spec import LabelSpec
 from stepmine.schemas.model_specs import DiscriminatorSpec, PolicySpec, RewardSpec
 from stepmine.schemas.records import Aggregation
+from stepmine.schemas.review_spec import ReviewerSpec, ReviewSpec
 from stepmine.schemas.spec import Count, Operational, Resumable, Seconds, Spec, listed, not_boolean
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 
@@ -204,3 +205,5 @@ class Job(Spec):
     prose: ProseSpec = ProseSpec()
     retrieval: RetrievalSpec = RetrievalSpec()
     label: LabelSpec = LabelSpec()
+    reviewer: ReviewerSpec | None = None
+    review: ReviewSpec = ReviewSpec()

@@ -31,7 +31,7 @@ async def set_priors(
         texts=tuple(render(format.tuned_prompt, question, tree.text(n), passages) for n in nodes),
         affinity=affinity,
         question=render(QUESTION, question, passages=passages),
-        steps=tuple(tuple(_plain(e.step) for e in tree.path(node) if e.step) for node in nodes),
+        steps=tuple(tuple(plain_step(e.step) for e in tree.path(node) if e.step) for node in nodes),
     )
     try:
         priors = await model.score(request)
@@ -44,7 +44,8 @@ async def set_priors(
         node.prior = prior
 
 
-def _plain(step: Step) -> str:
+def plain_step(step: Step) -> str:
+    """With no format's markers."""
     output = "" if step.output is None else f"\nOutput: {step.output}"
     return "\n".join(filter(None, (step.thinking, f"{step.reasoning}{step.code}{output}".strip())))
 

@@ -5,6 +5,8 @@
 -- $min_wrong_leaves: int = 1  The fewest wrong answers that a rejected step must have led to.
 -- $without_flags: flags = ["fluke", "unused_step"]  The chosen side must lead to a correct trajectory with none of these.
 -- $prefer_corroborated: bool = true  And to a corroborated one, if its tree has any.
+-- $reviews: review_rule = "veto"  `veto` drops what a review contradicts, `agree` also what none confirms; or `ignore`.
+-- $reviewers: texts = []  Heed only these reviewers, or runs of `review`. Empty: all.
 -- $max_chars: int = null  Leave out pairs whose prefix and longer side exceed this.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -24,10 +26,24 @@ WITH trusted AS (
     SELECT round, run, problem_id, tree, chosen_id, bool_and(is_passed_over) AS is_passed_over
     FROM (SELECT *, unnest(node_ids) AS chosen_id FROM sound)
     GROUP BY ALL
+), reviewed_steps AS (  -- Whether a step and all before it are right, or one of them is wrong.
+    SELECT round, run, problem_id, tree, node_id, bool_or(place <= right_until) AS is_right,
+        coalesce(bool_or(place >= wrong_at), false) AS is_wrong
+    FROM (
+        SELECT *, unnest(node_ids) AS node_id, generate_subscripts(node_ids, 1) AS place
+        FROM reviewed_by($reviewers) JOIN trajectories USING (round, run, problem_id, tree, leaf_id)
+        WHERE $reviews <> 'ignore'
+    ) GROUP BY ALL
 ), screened AS (
     SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
         CASE WHEN $per_round THEN round END AS scope,
         hash(prefix, chosen, rejected) AS text_hash,
+        -- No one reviews thinking, and a wrong final answer needs no second opinion.
+        coalesce(contrast <> 'thinking' AND chosen_wrong, false) AS is_chosen_vetoed,
+        coalesce(contrast <> 'thinking' AND kind = 'step' AND rejected_right, false)
+            AS is_rejected_vetoed,
+        coalesce(chosen_right AND (kind = 'final' OR rejected_wrong) AND contrast <> 'thinking', false)
+            AS is_confirmed,
         coalesce(s.drop_reason, CASE
             WHEN is_trusted IS NULL
                 THEN 'label_source'  -- The verdicts rest on none of `label_sources`.
@@ -62,16 +78,27 @@ WITH trusted AS (
     JOIN searched($min_pass_rate, $label_sources, $min_confidence) s USING (round, run, problem_id)
     LEFT JOIN trusted USING (round, run, problem_id, tree)
     LEFT JOIN unflagged USING (round, run, problem_id, tree, chosen_id)
+    LEFT JOIN reviewed_steps c(round, run, problem_id, tree, chosen_id, chosen_right, chosen_wrong)
+        USING (round, run, problem_id, tree, chosen_id)
+    LEFT JOIN reviewed_steps r(round, run, problem_id, tree, rejected_id, rejected_right, rejected_wrong)
+        USING (round, run, problem_id, tree, rejected_id)
 )
 SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
     coalesce(fault, CASE
         WHEN row_number() OVER copies > 1
             THEN 'repeated'  -- The same pair of texts is already taken.
+        WHEN is_chosen_vetoed
+            THEN 'review_finds_error'  -- A review calls the chosen side wrong. See `reviews`.
+        WHEN is_rejected_vetoed
+            THEN 'review_finds_none'  -- A review calls the rejected step right. See `reviews`.
+        WHEN $reviews = 'agree' AND NOT is_confirmed
+            THEN 'not_reviewed'  -- No review confirms both sides, as `reviews` asks.
     END) AS drop_reason
 FROM screened
-WINDOW copies AS (
+WINDOW copies AS (  -- A reviewed copy goes first, so that a review of one holds for all.
     PARTITION BY problem_id, scope, text_hash, fault IS NULL
-    ORDER BY round DESC, tree, kind DESC, chosen_id, rejected_id);
+    ORDER BY (is_chosen_vetoed OR is_rejected_vetoed) DESC, is_confirmed DESC,
+        round DESC, tree, kind DESC, chosen_id, rejected_id);
 
 SELECT p.*, question
 FROM pairs p

@@ -96,7 +96,7 @@ async def _identify(endpoint: Endpoint, spec: ModelSpec) -> ModelInfo:
         raise UsageError(
             f"{endpoint.name} has no {api.path} API for {spec.model}: {error}. "
             f"Check {key}.model, and {key}.url, which usually ends in /v1."
-            + " A per-step model needs reward.step_token." * (type(api) is Classifier)
+            + f" A per-step model needs {key}.step_token." * (type(api) is Classifier)
             + f" For a server with chat alone, set {key}.api to chat." * (type(api) is Completer)
         ) from None
     except TimedOut:
