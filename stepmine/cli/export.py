@@ -52,7 +52,7 @@ def command(
     from stepmine.curation.trainers import check_format
     from stepmine.jobs.export import EmptyExport, export, funnel
 
-    parameters = dict(map(_setting, settings or ()))
+    parameters = dict(map(setting, settings or ()))
     if dry_run:
         check_format(format)
         counts = funnel(
@@ -104,7 +104,7 @@ def show(recipe: str, funnel: "Funnel") -> None:
         )
 
 
-def _setting(text: str) -> tuple[str, str]:
+def setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"--set takes NAME=VALUE, such as keep=4, not {text}.")

@@ -31,8 +31,9 @@ def command(
     made = write_report(
         workspace=workspace, out=out, round=round, problem_ids=problem or (), trees=trees
     )
-    counts = [terminal.counted(len(made.rounds), "round"), terminal.counted(made.trees, "tree")]
-    counts = counts if made.rounds else []
+    pages = {"round": made.rounds, "import": made.imports}
+    counts = [terminal.counted(len(runs), noun) for noun, runs in pages.items() if runs]
+    counts += [terminal.counted(made.trees, "tree")] if counts else []
     counts += [terminal.counted(made.evaluations, "evaluation")] if made.evaluations else []
     counts += ["consensus counts"] if made.consensus_rounds else []
     terminal.out.print(

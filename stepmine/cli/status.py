@@ -56,6 +56,11 @@ def _show(state: "RoundStatus") -> None:
         "Dropped": terminal.drops(state.steps, state.dropped_steps, state.drop_cause),
         "Tokens": f"{state.generated_tokens:,} generated",
     }
+    if state.kind == "import":
+        del facts["Failed"], facts["Tokens"]
+        phase = "imported" if state.done >= state.problems else "partly imported"
+        terminal.show_facts(f"Round {state.round}, {state.run}: {phase}", facts)
+        return
     phase = "finished" if state.done + state.failed >= state.problems else "not running"
     if now := state.activity:
         phase = f"running on {terminal.counted(now.workers, 'worker')}"

@@ -9,10 +9,16 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
+from stepmine.store.manifests import IMPORT
+
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
 _CONSENSUS = (
     "Some problems have no gold answer. Their solutions are in words, and their labels rest on the "
     "agreement of two models, which can both be wrong."
+)
+_IMPORTED = (
+    "Some solutions were written elsewhere and imported. They keep the licences and the credit of "
+    "their sources, which may have had people write or label them."
 )
 _MARKUP = re.compile(r"[\\`*\[\]<>|&]")
 
@@ -48,6 +54,7 @@ def card(manifest: Mapping[str, Any], summary: str, usage: str, schema: pa.Schem
         "in them was run, and a program graded their answers; no person checked them. The problems "
         "keep the licences of their sources. `manifest.json` holds the SQL, checksums and lineage.",
         _CONSENSUS if _rests_on_consensus(recipe, lineage) else "",
+        _IMPORTED if any(run["kind"] == IMPORT for run in lineage["runs"]) else "",
         "## Use",
         '```python\nsplits = datasets.load_dataset("path/to/this/folder")\n```',
         usage,
@@ -65,8 +72,8 @@ def card(manifest: Mapping[str, Any], summary: str, usage: str, schema: pa.Schem
         ),
         "## Origin",
         _table(
-            ("Round", "Policy"),
-            ((run["round"], _policy(run)) for run in lineage["runs"]),
+            ("Round", "Run", "Policy"),
+            ((run["round"], run["run"], _policy(run)) for run in lineage["runs"]),
         ),
         _table(
             ("Problem set", "Source", "Problems exported"),

@@ -16,6 +16,7 @@ from more_itertools import peekable
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.forms import Asking, Askings
 from stepmine.curation.json_values import with_plain_types
+from stepmine.curation.scope import SOURCE_RUNS
 from stepmine.curation.sinks import write_json, write_parquet
 from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
 from stepmine.curation.views import Connection, batches, quote
@@ -36,9 +37,8 @@ FROM retrievals ANTI JOIN (FROM internal.runs WHERE kind = 'drafts') USING (roun
 WHERE len(passages) > 0
 """
 _RUN_FORMAT = "(SELECT format FROM internal.runs f WHERE (f.round, f.run) = (r.round, r.run))"
-_ROUND_FORMATS = """
-SELECT DISTINCT format FROM internal.runs SEMI JOIN outcomes USING (round, run)
-WHERE run = 'round-' || round
+_ROUND_FORMATS = f"""
+SELECT DISTINCT format FROM internal.runs SEMI JOIN ({SOURCE_RUNS}) USING (round, run)
 """
 _SOURCES = """
 SELECT problem_set, source, count(*) AS problems FROM problems SEMI JOIN exported USING (problem_id)
@@ -190,8 +190,8 @@ def _format_column(connection: Connection, returned: Sequence[str], shape: Shape
     names = [name for (name,) in connection.sql(_ROUND_FORMATS).fetchall()] or [RSTAR]
     if len(names) > 1:
         raise UsageError(
-            f"The rounds are in several formats ({', '.join(sorted(names))}). Export one round "
-            "with --round, or have the recipe return `round` and `run`."
+            f"The runs are in several formats ({', '.join(sorted(names))}). Export one with --run "
+            "or --round, or have the recipe return `round` and `run`."
         )
     return quote(names[0])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from stepmine.curation.scope import SOURCE_RUNS
 from stepmine.curation.views import Connection
 from stepmine.formats import FORMATS, Format
 from stepmine.formats.templates import render
@@ -15,8 +16,6 @@ from stepmine.store.manifests import IMPORT
 
 Run = tuple[int | None, str | None]
 """A round, and the name of a run in it."""
-
-_ROUNDS = "SELECT DISTINCT round, run FROM outcomes WHERE run = 'round-' || round ORDER BY ALL"
 
 
 class Form(StrEnum):
@@ -65,18 +64,18 @@ class Askings:
             return common
         found = "; ".join(f"{run} is {own[0]}" for (_, run), own in forms.items())
         raise UsageError(
-            f"These runs need different columns: {found}. Export one round at a time with "
-            "--round, and train on it with --data."
+            f"These runs need different columns: {found}. Export one at a time with "
+            "--run or --round, and train on it with --data."
         )
 
 
 def find_askings(
     connection: Connection, query: str, manifests: Sequence[Mapping[str, Any]], names_runs: bool
 ) -> Askings:
-    """Of the runs behind a query's rows. Unless it `names_runs`, those are all the rounds."""
+    """Of the runs behind a query's rows. Unless it `names_runs`, those are all that it reads."""
     own = f"SELECT DISTINCT TRY_CAST(round AS INTEGER), run::VARCHAR FROM ({query}) ORDER BY ALL"
     by_run = {(each["round"], each["run"]): each for each in manifests}
-    runs = connection.sql(own if names_runs else _ROUNDS).fetchall()
+    runs = connection.sql(own if names_runs else f"{SOURCE_RUNS} ORDER BY ALL").fetchall()
     found = {run: _asking(by_run[run]) if run in by_run else None for run in runs}
     if not any(found.values()):
         return Askings()
@@ -85,8 +84,8 @@ def find_askings(
     first, *others = found.values()
     if any(each != first for each in others):
         raise UsageError(
-            "The rounds differ in their formats or prompts, and the recipe's rows do not belong "
-            "to one run each. Export one round with --round."
+            "The runs differ in their formats or prompts, and the recipe's rows do not belong "
+            "to one run each. Export one with --run or --round."
         )
     return Askings(found, first)
 

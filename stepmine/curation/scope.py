@@ -3,6 +3,9 @@
 from stepmine.curation.views import Connection, quote
 from stepmine.schemas.errors import UsageError
 
+SOURCE_RUNS = "SELECT DISTINCT round, run FROM searched(0) WHERE run <> 'consensus-' || round"
+"""The runs that stand behind rows which name none."""
+
 
 def only_run(connection: Connection, run: str) -> None:
     """From now on `searched` gives this run alone, even if it is a pilot or an evaluation."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -16,7 +17,7 @@ from stepmine.curation.examples import Shape
 from stepmine.curation.forms import Askings, Form, find_askings
 from stepmine.curation.own_forms import OWN_LAYOUTS, choose_layout
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
-from stepmine.curation.scope import only_run
+from stepmine.curation.scope import SOURCE_RUNS, only_run
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
 from stepmine.curation.trainers import TRAINERS, check_format, companions
@@ -25,7 +26,7 @@ from stepmine.formats import FORMATS
 from stepmine.formats.rstar import Rstar
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.store.manifests import read_manifests, round_run
+from stepmine.store.manifests import read_manifests
 from stepmine.store.workspace import Workspace
 
 _THREADS_PER_GB = 2
@@ -105,7 +106,7 @@ def export(
             )
             counts = _settle(counts, written)
             _refuse_empty(bound, counts, written)
-            lineage = _lineage(store, written, round)
+            lineage = _lineage(store, connection, written, round)
             _refuse_changed_formats(lineage["runs"], written)
             further = companions(format, layout, written.files) if layout else {}
             for name, text in further.items():
@@ -150,9 +151,14 @@ def _session(
 ) -> Iterator[Connection]:
     if not 0.25 <= memory_gb <= 2**20:
         raise UsageError(f"The memory limit must be at least 0.25 GB, not {memory_gb}.")
-    # These are large or of no use to most recipes, and no view is built on them.
+    # These are large or of no use to most recipes, and only `solutions` is built on one.
     sql = " ".join(recipe.queries).lower()
     unread = {table for table in ("nodes", "states", "rejects") if table not in sql}
+    unread -= {"nodes"} if "solutions" in sql else set()
+    if run is not None and not re.search(r"\bsearched\s*\(|\b(sft|ppm)\b", sql):
+        raise UsageError(
+            f"The recipe {recipe.name} does not read `searched`, so --run cannot choose its rows."
+        )
     with (
         open_catalog(store, round, up_to, VIEWS.keys() - unread) as connection,
         query_errors(f"The recipe {recipe.name}"),
@@ -220,12 +226,15 @@ def _refuse_changed_formats(runs: Sequence[Mapping[str, Any]], written: Written)
             )
 
 
-def _lineage(store: Workspace, written: Written, round: int | None) -> dict[str, Any]:
+def _lineage(
+    store: Workspace, connection: Connection, written: Written, round: int | None
+) -> dict[str, Any]:
+    names = written.runs or {run for _, run in connection.sql(SOURCE_RUNS).fetchall()}
     rounds = written.rounds or ({round} if round is not None else None)
     runs = [
         manifest
         for manifest in read_manifests(store)
-        if manifest["run"] in (written.runs or [round_run(manifest["round"])])
+        if manifest["run"] in names
         and (rounds is None or manifest["round"] in rounds)
     ]
     return {"workspace": store.uri(), "runs": runs, "sources": written.sources}

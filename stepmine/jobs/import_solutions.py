@@ -22,6 +22,10 @@ from stepmine.store.workspace import Workspace
 from stepmine.tasks import MATH, TASKS
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,69}")
+_POLICY_KEYS = [
+    f"policy.{key}"
+    for key in ("model", "api", "system", "thinking", "prompt", "prompt_file", "max_output_chars")
+]
 _ORIGIN = "imported solutions"
 """Stands in the manifest for the policy, unless `policy.model` names it."""
 
@@ -91,6 +95,12 @@ def import_solutions(
         raise UsageError(f"--name takes up to 70 letters, digits, `.`, `_` and `-`, not {name!r}.")
     if lists not in (None, "steps", "texts"):
         raise UsageError(f"--lists must be steps or texts, not {lists!r}.")
+    keys = (key.partition("=")[0].strip() for key in overrides)
+    if unused := [key for key in keys if not (key.startswith("sandbox.") or key in _POLICY_KEYS)]:
+        raise UsageError(
+            f"An import has no use for {unused[0]}. --set takes the keys of a job's `sandbox`, and "
+            f"{', '.join(_POLICY_KEYS)}."
+        )
     policy = {"model": _ORIGIN, "format": format}
     job = load_job({"round": round, "task": {"name": task}, "policy": policy}, overrides)
     request = import_request(

@@ -23,6 +23,8 @@ class Report:
     bytes: int
     evaluations: int = 0
     consensus_rounds: int = 0
+    imports: tuple[str, ...] = ()
+    """The runs of imported solutions."""
 
 
 def write_report(
@@ -58,8 +60,9 @@ def write_report(
     return Report(
         os.fspath(out),
         tuple(each["round"] for each in rounds),
-        sum(len(each["trees"]) for each in rounds),
+        sum(len(each["trees"]) for each in (*rounds, *data["imports"])),
         size,
         len(data["evaluations"]),
         len(data["consensus"]),
+        tuple(each["run"] for each in data["imports"]),
     )

@@ -11,7 +11,8 @@ from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import read_attempts
 from stepmine.store.integrity import notice_lost_commits
 from stepmine.store.launches import Heartbeat, Launch, total
-from stepmine.store.manifests import holds_data, round_run
+from stepmine.store.manifests import IMPORT, holds_data, imported_runs, round_run
+from stepmine.store.run_states import planned_sizes
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace
 
@@ -42,18 +43,26 @@ class RoundStatus(Tally):
     round: int
     run: str = ""
     kind: str = "generate"
-    """Or `consensus`, for the round's problems with no gold."""
+    """Or `consensus`, for the round's problems with no gold; or `import`."""
     problems: int
-    """How many the running job covers; if none is running, all that can be searched."""
+    """How many the running job covers; if none is running, all that can be searched.
+
+    For an import, those that its files had.
+    """
     activity: Activity | None
     """None if nothing is running."""
 
 
 def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
-    """The state of each round that has results or is running."""
+    """The state of each round that has results or is running, and of each import of trees."""
     store = Workspace.open(workspace)
     notice_lost_commits(store)
-    attempts = [each for each in read_attempts(store) if holds_data(each.round, each.run)]
+    imported, sizes = imported_runs(store), planned_sizes(store)
+    attempts = [
+        each
+        for each in read_attempts(store)
+        if holds_data(each.round, each.run) or (each.round, each.run) in imported
+    ]
     live: dict[tuple[int, str], list[tuple[Launch, list[Heartbeat]]]] = {}
     for launch in Launch.all(store):
         beats = [b for b in launch.beats().values() if time.time() - b.time < _FRESH_SECONDS]
@@ -66,9 +75,12 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
 
     keys = live.keys() | {(attempt.round, attempt.run) for attempt in attempts}
     states = []
-    for round, run in sorted(keys, key=lambda key: (key[0], key[1] != round_run(key[0]))):
+    for round, run in sorted(keys, key=lambda key: (key[0], key[1] != round_run(key[0]), key[1])):
         counts = tally(store, [a for a in attempts if (a.round, a.run) == (round, run)])
-        if launches := live.get((round, run)):
+        kind = "generate" if run == round_run(round) else "consensus"
+        if (round, run) in imported:
+            kind, problems, activity = IMPORT, max(sizes.get((round, run), 0), counts.done), None
+        elif launches := live.get((round, run)):
             problems = max(launch.problems for launch, _ in launches)
             workers = [beat for _, beats in launches for beat in beats if beat.counts]
             activity = _activity(workers, max(0, problems - counts.done))
@@ -80,7 +92,7 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
             RoundStatus(
                 round=round,
                 run=run,
-                kind="generate" if run == round_run(round) else "consensus",
+                kind=kind,
                 problems=problems,
                 activity=activity,
                 **asdict(counts),

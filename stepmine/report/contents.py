@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from stepmine import __version__
 from stepmine.curation.catalog import open_catalog, query_errors
@@ -21,11 +22,7 @@ SAMPLE_BYTES = 8_000_000
 
 def gather(workspace: Workspace, only: int | None, named: Sequence[str], trees: int) -> Record:
     """The figures of every round or of `only` one, each with named and with sampled trees."""
-    jobs = {
-        manifest["round"]: manifest["job"]
-        for manifest in read_manifests(workspace)
-        if manifest["run"] == round_run(manifest["round"])
-    }
+    jobs = {(each["round"], each["run"]): each["job"] for each in read_manifests(workspace)}
     with open_catalog(workspace) as connection, query_errors("The report"):
         known = figures.prepare(connection)
         chosen = {
@@ -33,32 +30,35 @@ def gather(workspace: Workspace, only: int | None, named: Sequence[str], trees: 
             "consensus": consensus_counts(connection, only),
         }
         if not any(chosen.values()):
-            _check(known, only)
+            _check(sorted({round for round, _ in known}), only)
         named = find_problems(connection, named, only)
-        shown = [only] if only else known
-        rounds = [
-            figures.round_figures(connection, round, before)
+        shown = [(round, run) for round, run in known if only in (None, round)]
+        own = [round for round, run in known if run == round_run(round)]
+        before = {round_run(round): earlier for earlier, round in pairwise(own)}
+        pages = [
+            figures.round_figures(connection, round, run, before.get(run))
             | {
-                "settings": _settings(jobs.get(round, {})),
-                "funnels": round_funnels(connection, round),
+                "settings": _settings(jobs.get((round, run), {})),
+                "funnels": round_funnels(connection, round, run),
                 "trees": round_trees(
                     connection,
                     round,
-                    _format(jobs.get(round)),
+                    run,
+                    _format(jobs.get((round, run))),
                     named,
                     trees,
                     SAMPLE_BYTES // len(shown),
                 ),
             }
-            for before, round in zip([None, *known], known, strict=False)
-            if round in shown
+            for round, run in shown
         ]
         return chosen | {
             "workspace": workspace.root.rpartition("/")[2],
             "created": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
             "version": __version__,
             "problems": figures.problem_counts(connection),
-            "rounds": rounds,
+            "rounds": [page for page in pages if page["run"] == round_run(page["round"])],
+            "imports": [page for page in pages if page["run"] != round_run(page["round"])],
         }
 
 

@@ -25,9 +25,11 @@ FROM named JOIN sets USING (problem_set)
 """
 _RESULTS = """
 CREATE TEMP TABLE results AS
-SELECT round, problem_id, status, difficulty, left(error, 300) AS error, rollouts, prompt_tokens,
-    generated_tokens, coalesce(correct_leaves > 0, false) AS solved
-FROM outcomes WHERE run = 'round-' || round
+SELECT round, run, problem_id, status, difficulty, left(error, 300) AS error, rollouts,
+    prompt_tokens, generated_tokens, coalesce(correct_leaves > 0, false) AS solved,
+    run = 'round-' || round AS is_round
+FROM outcomes LEFT JOIN (SELECT round, run, kind FROM internal.runs) USING (round, run)
+WHERE is_round OR kind = 'import'
 """
 _COUNTS = """
     count(*) FILTER (difficulty = 'easy') AS easy,
@@ -39,18 +41,17 @@ _COUNTS = """
     count(*) FILTER (status IS NULL) AS unsearched
 """
 _COVERED = """
-    origins LEFT JOIN (FROM results WHERE round = $round) USING (problem_id)
-    WHERE (searchable OR status IS NOT NULL)
+    origins LEFT JOIN (FROM results WHERE (round, run) = ($round, $run)) USING (problem_id)
+    WHERE (searchable AND $run = 'round-' || $round OR status IS NOT NULL)
 """
 _TOTALS = f"""
+WITH so_far AS (FROM results WHERE is_round AND round <= $round)
 SELECT {_COUNTS}, coalesce(sum(rollouts), 0) AS rollouts,
     coalesce(sum(prompt_tokens), 0) AS prompt_tokens,
     coalesce(sum(generated_tokens), 0) AS generated_tokens,
     coalesce(sum(generated_tokens) FILTER (NOT solved), 0) AS unsolved_tokens,
-    (SELECT count(DISTINCT problem_id) FROM results WHERE solved AND round <= $round)
-        AS ever_solved,
-    (SELECT count(DISTINCT problem_id) FROM results WHERE status = 'done' AND round <= $round)
-        AS ever_done
+    (SELECT count(DISTINCT problem_id) FROM so_far WHERE solved) AS ever_solved,
+    (SELECT count(DISTINCT problem_id) FROM so_far WHERE status = 'done') AS ever_done
 FROM {_COVERED}
 """
 _SOURCES = f"""
@@ -61,13 +62,14 @@ SELECT CASE WHEN count(*) = 1 THEN min(source) ELSE count(*) || ' other sources'
 FROM ranked GROUP BY least(rank, {MAX_SOURCES}) ORDER BY least(rank, {MAX_SOURCES})
 """
 _FAILURES = """
-SELECT error, count(*) AS problems FROM results WHERE round = $round AND status = 'failed'
+SELECT error, count(*) AS problems FROM results
+WHERE (round, run) = ($round, $run) AND status = 'failed'
 GROUP BY error ORDER BY problems DESC, error LIMIT 5
 """
 _CHANGE = """
 SELECT before.difficulty AS was, after.difficulty AS now, count(*) AS problems
-FROM results before JOIN results after USING (problem_id, status)
-WHERE before.round = $before AND after.round = $round AND status = 'done'
+FROM results before JOIN results after USING (problem_id, status, is_round)
+WHERE before.round = $before AND after.round = $round AND status = 'done' AND is_round
 GROUP BY ALL ORDER BY ALL
 """
 # `nodes` is by far the largest table, so one pass over it serves three charts.
@@ -93,15 +95,23 @@ _VERDICTS = """
 SELECT verdict, count(*) AS trajectories FROM trajectories
 GROUP BY verdict ORDER BY trajectories DESC, verdict
 """
+_SOLUTIONS = """
+SELECT count(*) AS total, count(*) FILTER (replays AND cells > 0) AS replayed,
+    count(*) FILTER (replays AND cells = 0) AS codeless,
+    count(*) FILTER (replays IS NULL) AS unrecorded,
+    count(*) FILTER (NOT replays AND fault IS NULL) AS changed, count(fault) AS dropped,
+    sum(cells) AS cells, sum(cells_replayed) AS cells_replayed,
+    count(given_first_error) AS with_first_error
+FROM recordings
+"""
 
 
-def prepare(connection: Connection) -> list[int]:
-    """Make the tables `origins` and `results`, and return the rounds that have results."""
+def prepare(connection: Connection) -> list[tuple[int, str]]:
+    """Make the tables `origins` and `results`. Returns the rounds' own runs, then other imports."""
     connection.execute(_ORIGINS)
     connection.execute(_RESULTS)
-    return [
-        row[0] for row in connection.sql("SELECT DISTINCT round FROM results ORDER BY 1").fetchall()
-    ]
+    query = "SELECT round, run FROM results GROUP BY 1, 2 ORDER BY NOT any_value(is_round), 1, 2"
+    return connection.sql(query).fetchall()
 
 
 def problem_counts(connection: Connection) -> Record:
@@ -109,16 +119,18 @@ def problem_counts(connection: Connection) -> Record:
     return records(connection, query)[0]
 
 
-def round_figures(connection: Connection, round: int, before: int | None) -> Record:
+def round_figures(connection: Connection, round: int, run: str, before: int | None) -> Record:
     """`before` is the round to compare this one with."""
-    narrow(connection, round)
+    narrow(connection, round, run)
     connection.execute(_STEPS)
     q_counts = dict(connection.sql(_Q).fetchall())
-    return records(connection, _TOTALS, round=round)[0] | {
+    return records(connection, _TOTALS, round=round, run=run)[0] | {
         "round": round,
+        "run": run,
+        "solutions": records(connection, _SOLUTIONS)[0],
         "before": before,
-        "sources": records(connection, _SOURCES, round=round),
-        "failures": records(connection, _FAILURES, round=round),
+        "sources": records(connection, _SOURCES, round=round, run=run),
+        "failures": records(connection, _FAILURES, round=round, run=run),
         "change": records(connection, _CHANGE, round=round, before=before),
         "statuses": records(connection, _STATUSES),
         "exceptions": records(connection, _EXCEPTIONS),

@@ -13,19 +13,19 @@ SAMPLE_PROBLEMS = 50_000
 # lie in few files.
 _SAMPLE = """
 SELECT count(*) AS problems, max(problem_id) AS last FROM (
-    SELECT problem_id FROM results WHERE round = $round AND status = 'done'
+    SELECT problem_id FROM results WHERE (round, run) = ($round, $run) AND status = 'done'
     ORDER BY problem_id LIMIT $most
 )
 """
 
 
-def round_funnels(connection: Connection, round: int) -> Record:
+def round_funnels(connection: Connection, round: int, run: str) -> Record:
     """Each recipe's funnel, and how many problems they count: at most SAMPLE_PROBLEMS.
 
     A recipe ranks and hashes every text that it sees, which is too slow for a whole large round.
     """
-    (sample,) = records(connection, _SAMPLE, round=round, most=SAMPLE_PROBLEMS)
-    narrow(connection, round, f"problem_id <= {quote(sample['last'] or '')}")
+    (sample,) = records(connection, _SAMPLE, round=round, run=run, most=SAMPLE_PROBLEMS)
+    narrow(connection, round, run, f"problem_id <= {quote(sample['last'] or '')}")
     funnels = {name: select(connection, load_recipe(name))[1] for name in ("sft", "ppm")}
     return {"problems": sample["problems"]} | {
         name: asdict(funnel) | {"kept": funnel.kept} for name, funnel in funnels.items()

@@ -10,7 +10,7 @@ from typing import Any
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
     "dom.js", "charts.js", "summary.js", "graph.js", "steps.js", "viewer.js", "plot.js",
-    "evaluations.js", "main.js",
+    "evaluations.js", "imports.js", "main.js",
 )  # fmt: skip
 _STYLES = ("page.css", "viewer.css", "evaluations.css")
 

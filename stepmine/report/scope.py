@@ -4,23 +4,23 @@ from typing import Any
 
 from stepmine.curation.views import Connection, quote
 from stepmine.schemas.result_tables import RESULT_TABLES
-from stepmine.store.manifests import round_run
 
 Record = dict[str, Any]
 
 
 def narrow(
-    connection: Connection, round: int, condition: str = "true", *, copy: bool = False
+    connection: Connection, round: int, run: str, condition: str = "true", *, copy: bool = False
 ) -> None:
-    """Until the next call, the result views show only a round's own rows that meet a condition.
+    """Until the next call, the result views show only one run's rows that meet a condition.
 
     Temporary views shadow the whole ones. With `copy` the rows are read into memory once, since a
     query opens every file of the round however few rows it wants.
     """
-    for table in RESULT_TABLES:
+    for table, schema in RESULT_TABLES.items():
+        owner = "source_run" if "source_run" in schema.names else "run"  # Notes go with the trees.
         rows = (
             f"FROM memory.main.{table} "
-            f"WHERE round = {round:d} AND run = {quote(round_run(round))} AND ({condition})"
+            f"WHERE round = {round:d} AND {owner} = {quote(run)} AND ({condition})"
         )
         if copy:
             connection.execute(f"CREATE OR REPLACE TEMP TABLE copied_{table} AS {rows}")

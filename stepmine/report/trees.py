@@ -16,7 +16,7 @@ MAX_CHARS = 4000
 
 # Pairs come from medium problems alone, so those get half of the sample.
 _SAMPLE = """
-SELECT problem_id FROM results WHERE round = $round AND status = 'done'
+SELECT problem_id FROM results WHERE (round, run) = ($round, $run) AND status = 'done'
 ORDER BY row_number() OVER (PARTITION BY difficulty ORDER BY problem_id)
     / CASE difficulty WHEN 'medium' THEN 2 ELSE 1 END, difficulty DESC
 LIMIT $count
@@ -79,17 +79,19 @@ def find_problems(connection: Connection, names: Sequence[str], round: int | Non
 def round_trees(
     connection: Connection,
     round: int,
+    run: str,
     format: Format,
     named: Sequence[str],
     count: int,
     max_bytes: int,
 ) -> list[Record]:
     """The named problems' trees, then those of a sample of `count` that fit in `max_bytes`."""
-    sample = [row["problem_id"] for row in records(connection, _SAMPLE, round=round, count=count)]
+    rows = records(connection, _SAMPLE, round=round, run=run, count=count)
+    sample = [row["problem_id"] for row in rows]
     wanted = list(dict.fromkeys([*named, *sample]))
     if not wanted:
         return []
-    narrow(connection, round, f"problem_id IN ({', '.join(map(quote, wanted))})", copy=True)
+    narrow(connection, round, run, f"problem_id IN ({', '.join(map(quote, wanted))})", copy=True)
     problems = {row["problem_id"]: row for row in records(connection, _PROBLEMS)}
     nodes = _by_tree(connection, _NODES)
     trajectories = _by_tree(connection, _TRAJECTORIES.format(sft=load_recipe("sft").queries[0]))

@@ -18,7 +18,7 @@ from stepmine.schemas.errors import UsageError
 from stepmine.schemas.identity import Identity, changed, identity
 from stepmine.schemas.job import Job
 from stepmine.search.generator import SOLVE
-from stepmine.store.manifests import find_manifest, holds_data, manifest_path, read_manifest
+from stepmine.store.manifests import IMPORT, find_manifest, holds_data, manifest_path, read_manifest
 from stepmine.store.workspace import Workspace
 from stepmine.tasks import TASKS
 from stepmine.tasks.math import GRADER_VERSION
@@ -113,6 +113,8 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
             for key in keys
         )
         what, other = run, "start another run, with another seed or --name"
+        if manifest["kind"] == IMPORT:
+            other = "import under another --name"
         if holds_data(round, run):
             what, other = f"Round {round}", "use another round (--set round=N) or workspace"
         raise UsageError(

@@ -22,8 +22,14 @@ def consensus_run(round: int) -> str:
 
 
 def holds_data(round: int, run: str) -> bool:
-    """Whether a run made training data, and is no pilot or evaluation."""
+    """Whether a run made a round's own training data, and is no pilot or evaluation."""
     return run in (round_run(round), consensus_run(round))
+
+
+def imported_runs(workspace: Workspace) -> set[tuple[int, str]]:
+    """The round and name of each run whose trees were written elsewhere. Recipes read these too."""
+    manifests = read_manifests(workspace)
+    return {(each["round"], each["run"]) for each in manifests if each["kind"] == IMPORT}
 
 
 def manifest_path(round: int, run: str) -> str:

@@ -1,4 +1,4 @@
-// The page: a header that picks a round, or the evaluations, and what it shows.
+// The page: a header that picks a round, an import or the evaluations, and what it shows.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const main = h("main");
@@ -18,6 +18,11 @@ const pages = [
     `Round ${round.round}`,
     () => [summary(data.rounds, round), viewer(round)],
     settings(round.settings),
+  ]),
+  ...data.imports.map((run) => [
+    run.run,
+    () => [importSummary(run), viewer(run)],
+    `Round ${run.round} · ${settings(run.settings)}`,
   ]),
   data.consensus.length > 0 && ["Consensus", () => consensusPage(data.consensus)],
   data.evaluations.length > 0 && ["Evaluations", () => evaluationsPage(data.evaluations)],
@@ -48,4 +53,4 @@ document.body.append(
       `Pilots are left out. Made by stepmine ${data.version} on ${data.created}.`,
   ),
 );
-tabs.at(data.rounds.length - 1).click();
+tabs.at((data.rounds.length || data.imports.length) - 1).click();

@@ -31,12 +31,12 @@ const lost = (round) => moved(round, (move) => move.was !== "hard" && move.now =
 const kept = (round, recipe) =>
   (round.funnels[recipe].kept * round.done) / round.funnels.problems || 0;
 
-function tiles(round) {
+/** `last` is the label, value and detail of the last tile. */
+function tiles(round, last) {
   const tile = (label, value, detail) =>
     h("div.card", h("dt", label), h("dd", value, h("small", detail)));
   const examples = (recipe) => about(round) + compact(kept(round, recipe));
   const share = ({ kept, candidates }, noun) => `${percent(kept, candidates)} of ${noun}`;
-  const tokens = round.generated_tokens;
   return h(
     "dl.tiles",
     tile(
@@ -46,11 +46,7 @@ function tiles(round) {
     ),
     tile("SFT examples", examples("sft"), share(round.funnels.sft, "trajectories")),
     tile("Preference pairs", examples("ppm"), share(round.funnels.ppm, "candidate pairs")),
-    tile(
-      "Generated tokens",
-      tokens ? compact(tokens) : NONE,
-      tokens ? `${number(tokens / round.done)} a problem` : "not recorded",
-    ),
+    tile(...last),
   );
 }
 
@@ -87,7 +83,7 @@ function sourcesCard(round) {
       cell(percent(source.solved, source.done)),
     ),
   );
-  const subtitle = "Each problem set, in the colours above.";
+  const subtitle = "Each problem set, by difficulty.";
   return card(
     "sources",
     "Coverage by source",
@@ -202,8 +198,10 @@ function failuresCard(round) {
 }
 
 function summary(rounds, round) {
+  const tokens = round.generated_tokens;
+  const each = tokens ? `${number(tokens / round.done)} a problem` : "not recorded";
   return [
-    tiles(round),
+    tiles(round, ["Generated tokens", tokens ? compact(tokens) : NONE, each]),
     round.failed > 0 && failuresCard(round),
     roundsCard(rounds, round),
     h(

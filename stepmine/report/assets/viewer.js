@@ -95,13 +95,13 @@ function treeView(round, tree) {
 function viewer(round) {
   const hint = "Choose others with `stepmine report --problem ID`.";
   if (!round.trees.length)
-    return card("trees", "Trees", `None of this round's is included. ${hint}`);
+    return card("trees", "Trees", `None of this run's is included. ${hint}`);
   const view = h("div.tree");
   const button = ({ difficulty, question }) =>
     h("button", badge(DIFFICULTY_COLOURS[difficulty], difficulty), h("span.text", question));
   const buttons = choices(round.trees, button, (tree) => fill(view, treeView(round, tree)));
   buttons[0].click();
-  const subtitle = `${counted(round.trees.length, "tree")} of this round. Pick a step or a pair; thicker lines had more visits. ${hint}`;
+  const subtitle = `${counted(round.trees.length, "tree")} of this run. Pick a step or a pair; thicker lines had more visits. ${hint}`;
   return card(
     "trees",
     "Trees",

@@ -17,6 +17,7 @@ from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import Reason, Rejection, Row, column_key, encodable, is_blank
 from stepmine.problems.sources import Source
 from stepmine.runs.imports.intake import Read
+from stepmine.runs.solutions.format_check import check_format
 from stepmine.runs.solutions.messages import asked
 from stepmine.runs.solutions.shapes import Lists, decoded, is_messages, read_lists_as, solutions_in
 from stepmine.runs.solutions.steps import Solution, read_steps
@@ -69,6 +70,7 @@ class SolutionReader:
                 *(layout.answer_kind is AnswerKind.SOLUTIONS, column, errors),
                 *self._lists(sample, column, errors),
             )
+            check_format(self.format, _given(sample, column, file.lists))
             self.files.append(file)
             for row in chain(first, opened.rows):
                 candidate = problems.candidate(self._without_solution(row, column))
@@ -125,6 +127,13 @@ class SolutionReader:
                     yield _rejected(part, fault, f"solution {position}: "), [b""]
         if sound:
             yield candidate, sound
+
+
+def _given(sample: list[dict[str, Any]], column: str, lists: Lists | None) -> Iterator[Any]:
+    """The first solution of each row."""
+    for row in sample:
+        with suppress(Rejection):
+            yield solutions_in(decoded(first_filled(row, [column])), lists)[0][0]
 
 
 def _one_each(errors: Any, count: int) -> list[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from stepmine.problems.cells import content_of, role_of
 from stepmine.problems.rows import Reason, Rejection
+from stepmine.runs.solutions.shapes import is_messages
 from stepmine.schemas.records import Message
 
 _PROMPT_ROLES = ("system", "developer", "user")
@@ -26,8 +27,11 @@ class Turn:
     thinking: str = ""
     words: str = ""
     code: str | None = None
+    """None too if the call is in `words`, in the format's own notation."""
     output: str | None = None
     call_id: Any = None
+    is_answered_by_user: bool = False
+    """Whether `output` is a user's message, which counts only if the format takes it for one."""
 
 
 def asked(messages: Sequence[Message]) -> list[Message]:
@@ -37,7 +41,7 @@ def asked(messages: Sequence[Message]) -> list[Message]:
 
 
 def turns(messages: Sequence[Message]) -> list[Turn]:
-    """Raises Rejection unless the chat is one question and one solution."""
+    """The model's turns. Raises Rejection if a message cannot be read."""
     found = [Turn()]
     for message in _flattened(messages[len(asked(messages)) :]):
         role, turn = _role(message), found[-1]
@@ -52,10 +56,8 @@ def turns(messages: Sequence[Message]) -> list[Turn]:
             turn.thinking = _joined(turn.thinking, thought)
         elif role in _CODE_ROLES:
             calls = [message]
-        elif role in _OUTPUT_ROLES:
+        elif role in (*_OUTPUT_ROLES, "user"):
             _answer_call(found, message)
-        elif role == "user":
-            raise _malformed("the user speaks again after the model, so it is not one solution")
         else:
             raise _malformed(f"a message has the unknown role {role[:40]!r}")
         for call in calls if isinstance(calls, list) else [calls]:
@@ -71,17 +73,17 @@ def _role(message: Message) -> str:
 def _flattened(messages: Sequence[Message]) -> Iterator[Message]:
     """MathCodeInstruct has its text, code and executions as the parts of one message."""
     for message in messages:
-        parts = message.get("content")
-        if isinstance(parts, list) and all(isinstance(p, dict) and "content" in p for p in parts):
-            yield from parts or [message]
-        else:
-            yield message
+        parts: Any = message.get("content")
+        has_parts = _role(message) == "assistant" and is_messages(parts)
+        yield from parts if has_parts and all("content" in part for part in parts) else [message]
 
 
-def _answer_call(found: Sequence[Turn], message: Message) -> None:
+def _answer_call(found: list[Turn], message: Message) -> None:
     waiting = [turn for turn in found if turn.code is not None and turn.output is None]
-    if not waiting:
-        raise _malformed("it has an output with no call of a tool before it")
+    if not waiting or _role(message) == "user":
+        waiting = [found[-1]]
+        found[-1].is_answered_by_user = _role(message) == "user"
+        found.append(Turn())
     name = message.get("tool_call_id") or message.get("call_id")
     turn = next((each for each in waiting if name and each.call_id == name), waiting[0])
     turn.output = _text(content_of(message) or content_of({"content": message.get("output")}))

@@ -39,7 +39,7 @@ def read_steps(format: Format, given: Any, first_error: Any) -> tuple[list[Writt
     if is_blank(given):
         raise Rejection(Reason.NO_SOLUTION, "it is empty")
     try:
-        written = _cut(format, given)
+        written = cut(format, given)
     except MalformedStep as fault:
         raise Rejection(Reason.MALFORMED, _as_detail(fault)) from None
     if not written:
@@ -59,7 +59,8 @@ def read_steps(format: Format, given: Any, first_error: Any) -> tuple[list[Writt
     return written, error
 
 
-def _cut(format: Format, given: Any) -> list[Written]:
+def cut(format: Format, given: Any) -> list[Written]:
+    """Its steps, which may not parse. Raises Rejection or MalformedStep."""
     if isinstance(given, str):
         return format.transcript(_clean(given))
     if is_messages(given):
@@ -81,7 +82,8 @@ def _turn_steps(format: Format, turn: Turn) -> list[Written]:
     words, thinking = _clean(turn.words), _clean(turn.thinking)
     if turn.code is None:
         step = Step(Action.TEXT, words, thinking=thinking)
-        return format.transcript(format.render(step, Action.ROOT) if thinking else words)
+        text = format.render(step, Action.ROOT) if thinking else words
+        return format.transcript(text) if turn.output is None else _answered(format, text, turn)
     if not (format.conversational and format.runs_code):
         detail = "it calls a tool, which this format cannot hold; use tool_calls or fenced"
         raise Rejection(Reason.MALFORMED, detail)
@@ -89,6 +91,20 @@ def _turn_steps(format: Format, turn: Turn) -> list[Written]:
     step = Step(Action.CELL, lead, _clean(turn.code).rstrip() + "\n", thinking=thinking)
     *earlier, cell = format.transcript(format.render(step, Action.ROOT))
     return [*earlier, Written(cell.completion, turn.output and _clean(turn.output))]
+
+
+def _answered(format: Format, text: str, turn: Turn) -> list[Written]:
+    """The steps of a turn whose code is in its text, and whose output is the next message."""
+    steps, output = format.transcript(text), _clean(turn.output or "")
+    joined = format.transcript(f"{text}\n{output}")
+    if steps and len(joined) == len(steps) and joined[-1].output is not None:
+        return joined  # The message has the format's own marks of an output.
+    if turn.is_answered_by_user:
+        detail = "the user speaks again after the model, so it is not one solution"
+        raise Rejection(Reason.MALFORMED, detail)
+    if not steps:
+        raise Rejection(Reason.MALFORMED, "it has an output with no code before it")
+    return [*steps[:-1], Written(steps[-1].completion, output)]
 
 
 def _clean(text: str) -> str:
@@ -102,7 +118,7 @@ def _clean(text: str) -> str:
 
 def _parsed(format: Format, written: Sequence[Written]) -> list[Step]:
     steps: list[Step] = []
-    for at, (completion, _) in enumerate(written):
+    for at, (completion, output) in enumerate(written):
         if steps and _ends(steps[-1]):
             detail = f"in this format step {at - 1} ends the solution, and more follows"
             raise Rejection(Reason.MALFORMED, detail)
@@ -110,6 +126,8 @@ def _parsed(format: Format, written: Sequence[Written]) -> list[Step]:
             steps.append(format.parse(completion, steps[-1].action if steps else Action.ROOT))
         except MalformedStep as fault:
             raise Rejection(Reason.MALFORMED, f"step {at}: {_as_detail(fault)}") from None
+        if output is not None and steps[-1].action not in (Action.RUN, Action.CELL):
+            raise Rejection(Reason.MALFORMED, f"step {at} has an output, and no code to print it")
     return steps
 
 
