@@ -126,6 +126,11 @@ def _facts(result: "SolutionsImport") -> dict[str, str]:
         facts["Left out"] = f"{changed} whose code now prints something else"
     if result.dropped:
         facts["Dropped"] = f"{_listed(result.dropped)}; these have no verdict"
+    if result.golds_updated:
+        facts["Golds"] = f"{result.golds_updated:,} updated"
+    if result.earlier_set_aside:
+        earlier = terminal.counted(result.earlier_set_aside, "earlier problem")
+        facts["Set aside"] = f"{earlier}, for a conflicting gold or as evaluation questions"
     return facts
 
 
@@ -135,6 +140,8 @@ def _listed(counts: Mapping[str, int]) -> str:
 
 def _next(result: "SolutionsImport", workspace: str, role: str) -> list[str]:
     where, steps = workspace_flag(workspace), []
+    if result.golds_updated:
+        steps.append(f"regrade{where}")
     if result.skipped:
         steps.append(f'sql{where} "SELECT source, row, reason, detail FROM rejects"')
     if result.changed or result.dropped:

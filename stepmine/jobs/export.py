@@ -234,8 +234,7 @@ def _lineage(
     runs = [
         manifest
         for manifest in read_manifests(store)
-        if manifest["run"] in names
-        and (rounds is None or manifest["round"] in rounds)
+        if manifest["run"] in names and (rounds is None or manifest["round"] in rounds)
     ]
     return {"workspace": store.uri(), "runs": runs, "sources": written.sources}
 

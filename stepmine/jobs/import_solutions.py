@@ -48,6 +48,9 @@ class SolutionsImport:
     verdicts: Mapping[str, int]
     dropped: Mapping[str, int]
     """Those with a step that the sandbox stopped, by its status. They have no verdict."""
+    golds_updated: int
+    earlier_set_aside: int
+    """Problems of earlier imports that these files took out of training."""
     changed: int = 0
     """Those whose code now prints something else. They are graded, and are no trajectories."""
     cells: int = 0
@@ -125,5 +128,7 @@ def import_solutions(
         intake.skipped.examples,
         verdicts=dict(trees.verdicts.most_common()),
         dropped=dict(trees.dropped.most_common()),
+        golds_updated=intake.changes["answers"],
+        earlier_set_aside=sum(intake.changes[key] for key in ("in_doubt", "eval_match", "role")),
         **trees.counts,
     )

@@ -35,7 +35,7 @@ def gather(workspace: Workspace, only: int | None, named: Sequence[str], trees: 
         shown = [(round, run) for round, run in known if only in (None, round)]
         own = [round for round, run in known if run == round_run(round)]
         before = {round_run(round): earlier for earlier, round in pairwise(own)}
-        pages = [
+        pages: list[Record] = [
             figures.round_figures(connection, round, run, before.get(run))
             | {
                 "settings": _settings(jobs.get((round, run), {})),

@@ -10,6 +10,7 @@ from stepmine.store.attempts import read_attempts
 from stepmine.store.sweep import retire
 from stepmine.store.workspace import Workspace
 from tests.support.browser import find_chromium, open_browser
+from tests.support.recordings import boxed, cell, write_rows
 from tests.support.talker import serving
 from tests.support.written_trees import write_round
 
@@ -190,3 +191,16 @@ def test_evaluations_have_a_page_even_with_no_round(show, tmp_path):
     assert page.texts("#budget .legend li") == ["vote", "any correct (pass@N)"]
     page.click("#evaluations button")
     assert page.texts("#budget") == []
+
+
+def test_imported_solutions_have_a_page_beside_the_rounds(show, mined_copy, tmp_path):
+    texts = [cell("6 * 7", output) + boxed(output) for output in (42, 41)]
+    file = write_rows(tmp_path / "a.jsonl", {"question": MARKUP, "answer": "42", "code": texts})
+    options = {"solution": "code", "format": "fenced", "name": "theirs"}
+    stepmine.import_solutions(file, workspace=mined_copy, **options)
+    page = show(mined_copy)
+    assert "of 24 problems" in page.evaluate("document.querySelector('.tiles').innerText")
+    page.evaluate("document.querySelector('header nav button:last-child').click()")
+    text = page.evaluate("document.querySelector('main').innerText")
+    for part in ("solutions-theirs", "1 of 1 problem", "1 of 2 outputs came out as", MARKUP):
+        assert part in text

@@ -64,6 +64,8 @@ class Intake:
 
     def __init__(self, folder: Path, rows: Iterable[Read], skipped: Skipped) -> None:
         self.skipped = skipped
+        self.changes = Counter[str]()
+        """How many earlier problems `commit_problems` changed, by column."""
         # It is read by the event loop's thread, which in a notebook is not the caller's.
         self._spool = sqlite3.connect(folder / "items", check_same_thread=False)
         self._spool.executescript(_TABLES)
@@ -89,7 +91,7 @@ class Intake:
 
         Evaluation problems may only if they are imported as such.
         """
-        request.commit(store, self._candidates, task, expected)
+        self.changes = request.commit(store, self._candidates, task, expected).changes
         query = f"""
             SELECT problem_id, question, array_to_string(answers, chr(0)), CASE
                 WHEN gold_conflict IS NOT NULL THEN '{Reason.CONFLICT}'

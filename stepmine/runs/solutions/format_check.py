@@ -13,7 +13,9 @@ def check_format(format: Format, sample: Iterable[Any]) -> None:
     solutions = list(sample)
     if _with_output(format, solutions):
         return
-    counts = {name: _with_output(FORMATS.find(name).create(), solutions) for name in FORMATS.built_in}
+    counts = {
+        name: _with_output(FORMATS.find(name).create(), solutions) for name in FORMATS.built_in
+    }
     if fitting := [name for name, count in counts.items() if 2 * count > len(solutions)]:
         raise UnreadableFile(
             "its solutions hold code with its output, which this format would not run. "

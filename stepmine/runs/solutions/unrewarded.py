@@ -13,5 +13,4 @@ async def grade_unrewarded(tree: Tree, recordings: Iterable[Row], verifier: Veri
         if row["leaf_id"] is not None and row["replays"] is False:
             leaf = tree.nodes[row["leaf_id"]]
             if not leaf.rollouts_ended and (grade := await verifier(leaf)):
-                leaf.verdict, leaf.printed_verdict = grade.verdict, grade.printed_verdict
-                leaf.printed_agrees = grade.printed_agrees
+                leaf.note(grade)
