@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepmine.cli import terminal
-from stepmine.cli.export import _setting
+from stepmine.cli.export import setting
 from stepmine.cli.options import DEFAULT_WORKSPACE, RunOption, WorkspaceOption, workspace_flag
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def command(
         workspace=workspace,
         round=round,
         recipe=recipe,
-        parameters=dict(map(_setting, settings or ())),
+        parameters=dict(map(setting, settings or ())),
         size=size,
         seed=seed,
         out=out,
