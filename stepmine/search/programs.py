@@ -20,7 +20,7 @@ class Programs:
         self._footprints: dict[Node, Footprint | None] = {}
 
     async def run(self, path: Sequence[Node], candidates: Sequence[Node]) -> None:
-        """Run each candidate after the path, which must have been run here, and note the result."""
+        """Run each candidate after the path, and note the result."""
         prefix = [replayed(step) for step in path if syntax(step.code)]
         programs = {_key([*path, node]): source(node) for node in candidates}
         new = [key for key in programs if key not in self._results]
@@ -46,7 +46,7 @@ class Programs:
 
     def _around(self, path: Sequence[Node], node: Node) -> tuple[Execution, Execution]:
         """The state before a step, and after it. Comments alone change and print nothing."""
-        before = self._results[_key(path)]
+        before = self._results.get(_key(path), Execution(Status.OK))  # Unknown for a stored path.
         if not syntax(node.code):
             return before, Execution(Status.OK, variables=before.variables)
         return before, self._results[_key([*path, node])]
