@@ -51,7 +51,7 @@ def _step(rng: random.Random, parent: Node, vocabulary: list[str]) -> Node:
     text = (
         f"{'' if parent.depth else Rstar.opening}# Step {parent.depth + 1}: "
         f"{_sentence(rng, rng.randint(8, 22), vocabulary)}\n"
-        f"{a}_{b} = ({c}_{a} + {rng.randint(2, 999)}) * {b}_{c} - {rng.randint(2, 99)}\n"
+        f"{vocabulary[0]} = ({vocabulary[0]} + {c}_{a} + {rng.randint(2, 999)}) * {b}_{c} - {rng.randint(2, 99)}\n"
         "<end_of_step>\n"
     )
     effect = [f"{rng.getrandbits(64):016x}"]
