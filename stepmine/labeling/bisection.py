@@ -1,5 +1,6 @@
 """Finding first errors with few completions, each drawn from the prefix where it tells most."""
 
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ Complete = Callable[[Mapping[int, int]], Awaitable[Mapping[int, Sequence[bool | 
 
 _OPENING = 3
 """After this many completions with no success, only the question alone is tried."""
+_LEAST_GAIN = 0.005
+"""A solution is given up if no completion would tell this many nats about it."""
 _GROWTH = 4
 """A prefix gets one more completion at a time for each this many that it has had."""
 
@@ -88,14 +91,16 @@ class Bisection:
             room = min(self._spec.completions - self.spent[path] for path in unsettled)
         else:
             opening = drawn.sum() < _OPENING
-            prefixes = self._most_telling(unsettled, np.ones(len(drawn)))[:1] if opening else [0]
+            prefixes = self._most_telling(unsettled, np.ones(len(drawn)))[:1] if opening else []
+            prefixes = prefixes or [0]
             room = self._spec.patience - max(self.failures[0], self.unusable[0])
-        most = int(np.ceil(room))
+        most = math.ceil(room)
         return {each: min(most, 1 + int(drawn[each]) // _GROWTH) for each in prefixes if most > 0}
 
     def _most_telling(self, unsettled: Sequence[Path], usable: np.ndarray) -> list[int]:
         """The best prefix, then the best for the solutions that do not have it, and so on."""
         gains = {path: self._posterior.gains(path) * usable[list(path[:-1])] for path in unsettled}
+        gains = {path: own for path, own in gains.items() if own.max() >= _LEAST_GAIN}
         chosen = []
         while gains:
             totals = Counter[int]()
@@ -121,5 +126,9 @@ class Bisection:
     def _likeliest(self, path: Path) -> Finding:
         chances = self._posterior.first_errors(path)
         step, chance = int(chances.argmax()), min(1.0, float(chances.max()))
-        reason = Reason.FOUND if chance >= self._spec.confidence else Reason.UNCERTAIN
+        # Certainty is cheap where the completer is good, and dear where it is not.
+        spec = self._spec
+        slack = max(0, spec.confidence - spec.min_confidence)
+        bar = spec.confidence - slack * min(1, self.spent[path] / spec.completions)
+        reason = Reason.FOUND if chance >= bar else Reason.UNCERTAIN
         return Finding(reason, step, round(chance, 6))

@@ -2,9 +2,10 @@
 
 A step is sound or not, and every step after an unsound one is unsound. A wrong answer is unsound,
 and a right one seldom is. From a sound prefix that is a share f of its solution, the completer
-succeeds at the rate s = p ** (1 - progress * f), and from an unsound one at recovery * s. Those
-three numbers, and how often the solutions' author errs, are unknown for each problem and are summed
-out over a grid. So failures count for more where the completer has shown that it can succeed.
+succeeds at the rate s = p ** (1 - progress * f), and from an unsound one at recovery * s. It may
+also be right by coincidence. These numbers, and how often the solutions' author errs, are unknown
+for each problem and are summed out over a grid. So failures count for more where the completer has
+shown that it can succeed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,13 +20,14 @@ Floats = NDArray[np.float64]
 _SOLVE_RATES = {0.01: 1, 0.05: 1, 0.12: 1, 0.22: 1, 0.35: 1, 0.5: 1, 0.65: 1, 0.8: 1, 0.95: 1}
 _PROGRESS = {0.0: 1, 0.5: 1, 1.0: 1}
 _RECOVERY = {0.01: 5, 0.08: 4, 0.25: 1}
+_COINCIDENCE = {0.0: 3, 0.03: 1}
 _WRONG_SHARES = {0.3: 1, 0.7: 1, 0.97: 1}
 _LUCK = 0.05
 """The chance that a stored solution with a wrong step has the right answer."""
 _SUREST = 0.97
 """No prefix is taken to succeed more often, so that one failure never proves it unsound."""
 
-_AXES = _SOLVE_RATES, _PROGRESS, _RECOVERY, _WRONG_SHARES
+_AXES = _SOLVE_RATES, _PROGRESS, _RECOVERY, _COINCIDENCE, _WRONG_SHARES
 _GRID = np.array(list(product(*_AXES))).T
 _LOG_PRIOR = np.log(list(product(*(axis.values() for axis in _AXES)))).sum(axis=1)
 
@@ -44,9 +46,10 @@ class ErrorPosterior:
             lengths[path] += len(path) - 1
             solutions[path] += 1
         lengths /= solutions
-        solve_rate, progress, recovery, wrong_share = _GRID
-        self._sound_rates = np.minimum(solve_rate ** (1 - progress * depths / lengths), _SUREST)
-        self._unsound_rates = recovery * self._sound_rates
+        solve_rate, progress, recovery, coincidence, wrong_share = _GRID
+        rates = np.minimum(solve_rate ** (1 - progress * depths / lengths), _SUREST)
+        self._sound_rates = rates + (1 - rates) * coincidence
+        self._unsound_rates = recovery * rates + (1 - recovery * rates) * coincidence
         # With this hazard, each step of a lone solution is as likely to be its first error.
         hazards = wrong_share / (lengths - wrong_share * (depths - 1))
         self._errs, self._holds = np.log(hazards), np.log1p(-hazards)

@@ -8,6 +8,10 @@ from stepmine.schemas.spec import Count, Spec
 class LabelSpec(Spec):
     """How `stepmine label` looks for first errors."""
 
-    confidence: float = Field(default=0.85, gt=0.5, lt=1)
+    confidence: float = Field(default=0.9, gt=0.5, lt=1)
+    """What a label needs at first."""
+    min_confidence: float = Field(default=0.6, gt=0.5, lt=1)
+    """What that has fallen to once a solution has had all its `completions`."""
     completions: Count = 128
-    patience: Count = 16
+    patience: Count = 24
+    """How many completions of the question alone may fail before a problem is given up."""
