@@ -47,11 +47,11 @@ def _sentence(rng: random.Random, words: int, vocabulary: list[str] = _WORDS) ->
 
 
 def _step(rng: random.Random, parent: Node, vocabulary: list[str]) -> Node:
-    a, b, c = rng.choices(vocabulary, k=3)
+    total, (a, b, c) = vocabulary[0], rng.choices(vocabulary, k=3)
     text = (
         f"{'' if parent.depth else Rstar.opening}# Step {parent.depth + 1}: "
         f"{_sentence(rng, rng.randint(8, 22), vocabulary)}\n"
-        f"{vocabulary[0]} = ({vocabulary[0]} + {c}_{a} + {rng.randint(2, 999)}) * {b}_{c} - {rng.randint(2, 99)}\n"
+        f"{total} = ({total} + {c}_{a} + {rng.randint(2, 999)}) * {b}_{c} - {rng.randint(2, 99)}\n"
         "<end_of_step>\n"
     )
     effect = [f"{rng.getrandbits(64):016x}"]

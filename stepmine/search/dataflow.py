@@ -77,15 +77,19 @@ def _needless(
             yield statement
 
 
+def checks(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assert() | ast.Expr(ast.Compare()) | ast.Assign(_, ast.Compare() | ast.BoolOp()):
+            return True
+        case ast.Expr():
+            return prints(statement) and any(map(_compares, ast.walk(statement)))
+    return False
+
+
 def _acts(statement: ast.stmt, own: set[str]) -> bool:
     """Whether it checks something, or may do more than bind names and print."""
-    match statement:
-        case ast.If() if prints(statement):
-            return True
-        case ast.Expr(ast.Compare()) | ast.Assign(_, ast.Compare() | ast.BoolOp()):
-            return True
-        case ast.Expr() if prints(statement) and any(map(_compares, ast.walk(statement))):
-            return True
+    if checks(statement) or (isinstance(statement, ast.If) and prints(statement)):
+        return True
     for node in ast.walk(statement):
         match node:
             case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):

@@ -1,9 +1,11 @@
 """The values of plain arithmetic, by constant folding. Nothing here runs a model's code."""
 
 import ast
+import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -13,37 +15,68 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_NUDGE = math.pi
 
 
-def folded(body: Iterable[ast.stmt]) -> dict[ast.AST, float]:
-    """The value of each assignment, number and operation that straight-line code determines."""
-    values: dict[ast.AST, float] = {}
-    names: dict[str, float] = {}
+@dataclass(frozen=True)
+class Folded:
+    value: float
+    operands: frozenset[float]
+    """The numbers typed into the sums, differences, products and quotients behind it."""
 
-    def fold(node: ast.expr) -> float:
+
+def folded(body: Iterable[ast.stmt], nudged: float | None = None) -> dict[ast.AST, Folded]:
+    """Each assignment, print, number and operation whose value straight-line code determines.
+
+    Wherever `nudged` is typed in, another number is taken.
+    """
+    found: dict[ast.AST, Folded] = {}
+    names: dict[str, Folded] = {}
+
+    def fold(node: ast.expr) -> Folded:
         match node:
             case ast.Name(name):
                 return names[name]
             case ast.Constant(int() | float() as number):
-                values[node] = float(number)
+                found[node] = Folded(
+                    float(number) * (_NUDGE if number == nudged else 1), frozenset()
+                )
             case ast.BinOp(left, op, right):
-                values[node] = _OPERATORS[type(op)](fold(left), fold(right))
-        return values[node]
+                found[node] = apply(op, left, right)
+        return found[node]
+
+    def apply(op: ast.operator, *sides: ast.expr) -> Folded:
+        left, right = map(fold, sides)
+        typed = (found[side].value for side in sides if isinstance(side, ast.Constant))
+        rounds = isinstance(op, ast.FloorDiv | ast.Mod)
+        operands = frozenset() if rounds else left.operands.union(right.operands, typed)
+        return Folded(_OPERATORS[type(op)](left.value, right.value), operands)
 
     for statement in body:
         with suppress(KeyError, ArithmeticError):
             match statement:
                 case ast.Assign([ast.Name(name)], value):
-                    names[name] = values[statement] = fold(value)
+                    names[name] = found[statement] = fold(value)
                     continue
-                case ast.AugAssign(ast.Name(name), op, value):
-                    names[name] = values[statement] = _OPERATORS[type(op)](names[name], fold(value))
+                case ast.AugAssign(ast.Name(name) as target, op, value):
+                    names[name] = found[statement] = apply(op, target, value)
                     continue
                 case ast.Expr(ast.Call(ast.Name("print"), [value])) | ast.Expr(value):
-                    values[statement] = fold(value)
+                    found[statement] = fold(value)
                 case ast.FunctionDef(body=inner):
-                    values |= folded(inner)
+                    found |= folded(inner, nudged)
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 names.pop(node.id, None)
-    return values
+    return found
+
+
+def cancelling(body: list[ast.stmt], numbers: Iterable[float]) -> Iterator[ast.AST]:
+    """The statements in which one of the numbers cancels out, as 12 does in `x + 12 - 12`."""
+    before = folded(body)
+    for number in {each for value in before.values() for each in value.operands} & {*numbers}:
+        for node, after in folded(body, number).items():
+            old = before.get(node) if isinstance(node, ast.stmt) else None
+            is_unmoved = old and old.value and math.isclose(old.value, after.value)
+            if is_unmoved and number in before[node].operands:
+                yield node

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -10,7 +11,10 @@ _FILENAME = "<model step>"
 _FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
 _NOT_FIGURES = re.compile(r"^[\s*#]*\d+[.)](?!\d)|(?<=\d)(?:,|\{,\})(?=\d{3}\b)", re.MULTILINE)
 _NUMBER = re.compile(r"\d*\.\d+|\d+", re.ASCII)
-_LARGEST_SPELT = 1e15
+_COUNTING = "two three four five six seven eight nine ten eleven twelve"
+_WORDS = {word: value for value, word in enumerate(_COUNTING.split(), start=2)}
+_WORDS |= {"half": 2, "twice": 2, "double": 2, "third": 3, "triple": 3, "quarter": 4, "dozen": 12}
+_LARGEST = 1e15
 
 # Parsing warns of bad escapes in the model's strings, which are no concern of the job's user.
 warnings.filterwarnings("ignore", module=_FILENAME)
@@ -49,6 +53,20 @@ def stated_numbers(question: str) -> frozenset[float]:
     return frozenset(map(float, _NUMBER.findall(f"{question} {question.replace(',', '')}")))
 
 
+def spelt_numbers(question: str) -> list[float]:
+    """The numbers from 2 to 12 that a question has in words."""
+    return [
+        float(_WORDS[word]) for word in re.findall(r"[a-z]+", question.lower()) if word in _WORDS
+    ]
+
+
+def stated_once(question: str) -> frozenset[float]:
+    """The numbers that can stand for only one thing in a question."""
+    counts = Counter(map(float, _NUMBER.findall(question.replace(",", ""))))
+    counts.update(spelt_numbers(question))
+    return frozenset(number for number, count in counts.items() if count == 1)
+
+
 @lru_cache(maxsize=4096)
 def syntax(code: str) -> str:
     """The code without comments or layout; empty if it is only comments."""
@@ -83,7 +101,7 @@ def shape(statements: Iterable[ast.stmt]) -> str:
         match node:
             case ast.Name(name):
                 parts.append(f"${names.setdefault(name, len(names))}")
-            case ast.Constant(int() | float() as number) if abs(number) < _LARGEST_SPELT:
+            case ast.Constant(int() | float() as number) if abs(number) < _LARGEST:
                 parts.append(f"{number:g}")
             case _:
                 parts.append(type(node).__name__)

@@ -6,11 +6,8 @@ import random
 import re
 from collections.abc import Mapping
 
-from stepmine.search.source import parse, stated_numbers
+from stepmine.search.source import parse, spelt_numbers, stated_numbers
 
-_UNITS = "three four five six seven eight nine ten eleven twelve"
-_IN_WORDS = {word: float(value) for value, word in enumerate(_UNITS.split(), start=3)}
-"""One and two are left out: code is full of them for other reasons."""
 _PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?(?:\\?%|percent)")
 _PLACES = 9
 _LARGEST = 1e12
@@ -23,7 +20,8 @@ def changed_numbers(question: str, variant: int) -> Changes:
 
     A percentage changes in the forms that code gives it too: 20% as 0.2, 1.2 and 0.8.
     """
-    spelt = (_IN_WORDS.get(word, 0.0) for word in re.findall(r"[a-z]+", question.lower()))
+    # Code is full of twos for other reasons.
+    spelt = (number for number in spelt_numbers(question) if number > 2)
     rng, changes, last = random.Random(f"{variant} {question}"), {}, 0.0
     for old in sorted(n for n in {*stated_numbers(question), *spelt} if 0 < n < _LARGEST):
         step = 1 if old.is_integer() else 10.0 ** -len(repr(old).partition(".")[2])

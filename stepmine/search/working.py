@@ -1,15 +1,16 @@
 """A solution's working: the code that its answer rests on, and the steps that it leaves unused."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from stepmine.schemas.records import Action
-from stepmine.search.dataflow import calculates, needless, prints
-from stepmine.search.folding import folded
+from stepmine.search.dataflow import calculates, checks, needless, prints
+from stepmine.search.folding import cancelling, folded
 from stepmine.search.outputs import printed_values
-from stepmine.search.source import comments, shape, statements
+from stepmine.search.source import comments, shape, stated_once, statements
 from stepmine.search.tree import Node, Tree
 
 _SAYS_CHECK = re.compile(r"\b(?:check|verif|confirm|sanity)", re.IGNORECASE)
@@ -25,49 +26,66 @@ class Working:
     shape: str
     """How they are written, but for names, comments and layout."""
     unused: tuple[Node, ...]
-    """The steps that calculate something that is never used."""
+    """The steps that calculate something that is never used, or that cancels out."""
 
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "Working":
-        path = tree.path(leaf)
-        steps = {each: step for step in path for each in statements(step.code)}
-        answering = _answering(path)
-        excused = {*_exploring(path, answering), *filter(_says_check, path)}
-        results = {
-            statement
-            for statement, step in steps.items()
-            if step in excused or (_shows(statement, step) and (step in answering or not answering))
-        }
         try:
-            idle = set(needless(list(steps), results))
-            values = folded(steps)
+            return _working(tree, leaf)
         except RecursionError:
-            idle, values = set(), {}
-        # A value counts as used if the working types it in again, or derives it a second time.
-        left_out = {node for statement in idle for node in ast.walk(statement)}
-        reused = {
-            value
-            for node, value in values.items()
-            if node not in left_out and not (_is_number(node) and value in tree.givens)
-        }
-        faults = {each for each in idle if calculates(each) and values.get(each) not in reused}
-        unused = (
-            step
-            for statement, step in steps.items()
-            if step not in excused and not faults.isdisjoint(ast.walk(statement))
-        )
-        result = answering[-1] if answering else None
-        used = {
-            statement: step
-            for statement, step in steps.items()
-            if result and step.depth <= result.depth and statement not in idle
-            if calculates(statement)
-        }
-        return cls(result, (*dict.fromkeys(used.values()),), shape(used), (*dict.fromkeys(unused),))
+            return cls(None, (), "", ())
 
     def is_independent_of(self, other: "Working") -> bool:
         """A step that both share, or the same code under other names, would agree with itself."""
         return self.shape != other.shape and set(self.used).isdisjoint(other.used)
+
+
+def _working(tree: Tree, leaf: Node) -> Working:
+    path = tree.path(leaf)
+    steps = {each: step for step in path for each in statements(step.code)}
+    values = {node: each.value for node, each in folded(steps).items()}
+    answering = _answering(path)
+    excused = {*_exploring(path, answering), *filter(_says_check, path)}
+
+    def is_result(statement: ast.stmt, step: Node) -> bool:
+        if not answering:
+            return _shows(statement, step)
+        is_aside = step.action.is_code and _differs(values.get(statement), leaf.printed_as)
+        return step in answering and _shows(statement, step) and not is_aside
+
+    results = {each for each, step in steps.items() if step in excused or is_result(each, step)}
+    idle = set(needless(list(steps), results))
+    # A value counts as used if the working types it in again, or derives it a second time.
+    left_out = {node for statement in idle for node in ast.walk(statement)}
+    reused = {
+        value
+        for node, value in values.items()
+        if node not in left_out and not (_is_number(node) and value in tree.givens)
+    }
+    faults = {each for each in idle if calculates(each) and values.get(each) not in reused}
+    result = answering[-1] if answering else None
+    used = {
+        each: step
+        for each, step in steps.items()
+        if result and step.depth <= result.depth and each not in idle and calculates(each)
+    }
+    core = [each for each, step in steps.items() if step not in excused and not checks(each)]
+    only_checked = set(needless(core, results))
+    cancelled = {*cancelling(list(steps), stated_once(tree.question))} - only_checked
+    unused = (
+        step
+        for statement, step in steps.items()
+        if step not in excused and not cancelled.union(faults).isdisjoint(ast.walk(statement))
+    )
+    return Working(result, (*dict.fromkeys(used.values()),), shape(used), (*dict.fromkeys(unused),))
+
+
+def _differs(value: float | None, printed: str | None) -> bool:
+    """Whether both are known, and are not the same number."""
+    try:
+        return value is not None and not math.isclose(value, float(printed or ""))
+    except ValueError:
+        return False
 
 
 def _is_number(node: ast.AST) -> bool:

@@ -67,6 +67,11 @@ async def flagged(flag, *arguments, **options):
         (["a = 4 * 6", "b = 2"], True),  # Nothing is printed.
         (["def f():\n    a = 4 + 6\n    return 4 * 6", "print(f())"], True),
         (["t = 0\nfor i in range(4):\n    t += i", "print(4 * 6)"], True),
+        (["a = 4 * 6", "b = a + 2", "print(b - 2)"], True),
+        (["a = 2 * 4 / 2", "print(a * 6)"], True),
+        (["a = 4 * 6", "b = a + 2", "print(a)\nprint(b)"], True),
+        (["a = 4 * 3", "b = a * 2", "print(a)\nprint(b)"], False),
+        (["a = 4 * 100 * 6", "print(a / 100)"], False),  # A unit, and no number of the question.
         (["price = 2\nshare = 3 / 4", "print(4 * 6)"], False),  # They only name what is given.
         (["a = 4 * 2", "b = 8 * 3", "print(b)"], False),  # Its value is typed in again.
         (["a = 4 * 2", "b = 4 * 2 * 3", "print(b)"], False),
