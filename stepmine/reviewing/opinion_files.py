@@ -1,6 +1,7 @@
 """Reading the rows of a file of opinions. What they point at is looked up elsewhere."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -77,7 +78,8 @@ def read_opinions(source: Source) -> Iterator[tuple[int, Opinion | Unreadable | 
 def _names(cells: dict[str, Any]) -> dict[str, str]:
     names: dict[str, str] = {}
     for name in cells:
-        if names.setdefault(key := column_key(name), name) != name and key in _COLUMNS:
+        key = column_key(unicodedata.normalize("NFKC", name))
+        if names.setdefault(key, name) != name and key in _COLUMNS:
             raise Unreadable(f"it has the columns {names[key]} and {name}; keep one")
     return names
 
