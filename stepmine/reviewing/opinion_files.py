@@ -14,7 +14,7 @@ from stepmine.schemas.errors import UsageError
 
 _ID = re.compile(r"([^/]+)/([0-9]{1,9})/(\w+)/([0-9]{1,9})/([0-9]{1,9})")
 _WHOLE = re.compile(r"(?:step\s*|\[)?(-?[0-9]{1,9})(?:[.,]0*)?\]?")
-_SHARE = re.compile(r"([0-9]*[.,]?[0-9]+(?:e-[0-9]+)?)\s*(%?)")
+_SHARE = re.compile(r"([0-9]*[.,]?[0-9]+(?:e[-+]?[0-9]+)?)\s*(%?)")
 _NONE = frozenset({"none", "ok", "sound", "right", "correct", "no error", "-1"})
 _SCORES = dict.fromkeys(("true", "yes", "right", "correct"), 1.0)
 _SCORES |= dict.fromkeys(("false", "no", "wrong", "incorrect"), 0.0)
@@ -78,7 +78,7 @@ def read_opinions(source: Source) -> Iterator[tuple[int, Opinion | Unreadable | 
 def _names(cells: dict[str, Any]) -> dict[str, str]:
     names: dict[str, str] = {}
     for name in cells:
-        key = column_key(unicodedata.normalize("NFKC", name))
+        key = column_key(_folded(name))
         if names.setdefault(key, name) != name and key in _COLUMNS:
             raise Unreadable(f"it has the columns {names[key]} and {name}; keep one")
     return names
@@ -90,8 +90,12 @@ def _opinion(record: Record) -> Opinion | None:
         return None
     if len(given) > 1:
         raise Unreadable(f"it has both {' and '.join(given)}; give one")
-    verdict = {name: _VERDICTS[name](text.casefold().rstrip(".")) for name, text in given.items()}
+    verdict = {name: _VERDICTS[name](_folded(text).rstrip(".")) for name, text in given.items()}
     return Opinion(_key(record), _text(record, "reviewer"), _text(record, "reason"), **verdict)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _key(record: Record) -> Key:
