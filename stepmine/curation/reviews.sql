@@ -1,8 +1,21 @@
+-- Trees that were lost and made again may have another step under the same id.
+CREATE VIEW internal.current_opinions AS
+SELECT o.* FROM opinions o ANTI JOIN (
+    SELECT round, run, problem_id, tree, unnest(node_ids) AS node_id,
+        unnest([md5(array_to_string(hashes[:i], '')) FOR i IN range(1, len(hashes) + 1)]) AS path_md5
+    FROM (
+        SELECT *, [md5(step) FOR step IN steps] AS hashes
+        FROM trajectories SEMI JOIN opinions USING (round, problem_id)
+    )
+) t ON t.round = o.round AND t.run = o.source_run AND t.problem_id = o.problem_id
+    AND t.tree = o.tree AND t.node_id = o.node_id AND t.path_md5 <> o.path_md5
+WHERE NOT starts_with(o.run, 'pilot-');
+
 -- A file may speak of a step in several solutions. The lowest score counts.
 CREATE VIEW reviews AS
 SELECT round, source_run AS run, problem_id, tree, node_id, step, reviewer, kind,
-    min(score) AS score, arg_min(reason, (score, asked_id)) AS reason, opinions.run AS review_run
-FROM opinions WHERE score IS NOT NULL AND NOT starts_with(opinions.run, 'pilot-')
+    min(score) AS score, arg_min(reason, (score, asked_id)) AS reason, o.run AS review_run
+FROM internal.current_opinions o WHERE score IS NOT NULL
 GROUP BY ALL;
 
 -- What some reviewers, or with an empty list all, say of each trajectory. Where they differ, the

@@ -24,7 +24,7 @@ _VERDICTS = f"""
 SELECT verdict, count(*) FROM (
     SELECT CASE WHEN min(score) >= {RIGHT} THEN 'sound' WHEN min(score) < {RIGHT} THEN 'faulty'
         ELSE last(failure) END AS verdict
-    FROM opinions WHERE run = $run GROUP BY problem_id, tree, asked_id
+    FROM internal.current_opinions WHERE run = $run GROUP BY problem_id, tree, asked_id
 ) GROUP BY ALL ORDER BY count(*) DESC, verdict
 """
 _ERROR = "SELECT mode(error) FROM outcomes WHERE run = $run"
@@ -114,17 +114,22 @@ def _by_model(
     """What a review vetoes makes room in a recipe for other rows, which the next pass takes."""
     started, passes = time.monotonic(), list[Progress]()
     store, plan = plan_review(job, run, workspace, overrides, name)
-    own = {"run": plan.kind.run}
+    spec, own = plan.job.review, {"run": plan.kind.run}
     while True:
         result = launch(store, plan, beam_options, on_progress)
         passes.append(result.this_call)
+        kind, waiting = cast(Review, plan.kind), 0
+        if not result.this_call.problems or not (
+            spec.solutions == "kept" or result.this_call.failed
+        ):
+            break
         _, plan = plan_review(plan.job, run, workspace, {"review.retry": False}, name)
         kind = cast(Review, plan.kind)
         if result.this_call.failed and not kind.trial.has_passed:
             with open_catalog(store, plan.job.round) as connection:
                 raise StepmineError(connection.sql(_ERROR, params=own).fetchall()[0][0])
-        is_over = not result.this_call.problems or not (plan.scope.again or result.totals.failed)
-        if is_over or len(passes) == plan.job.review.passes:
+        waiting = sum(len(kind.wanted.ends(key)) for key in plan.scope.again)
+        if not (waiting or result.this_call.failed) or len(passes) == spec.passes:
             break
     with open_catalog(store, plan.job.round) as connection, named_errors():
         verdicts = dict(connection.sql(_VERDICTS, params=own).fetchall())
@@ -135,7 +140,7 @@ def _by_model(
         sound=verdicts.pop("sound", 0),
         faulty=verdicts.pop("faulty", 0),
         no_verdict=verdicts,
-        waiting=sum(len(kind.wanted.ends(key)) for key in plan.scope.again),
+        waiting=waiting,
         done=result.totals.done,
         failed=result.totals.failed,
         prompt_tokens=result.totals.prompt_tokens,

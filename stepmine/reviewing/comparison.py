@@ -33,7 +33,7 @@ FROM (FROM reviewed WHERE review_run = {review_run} AND first_error IS NOT NULL)
 FULL JOIN (
     SELECT problem_id, tree, asked_id AS leaf_id, sum(generated_tokens) AS generated_tokens,
         sum(prompt_tokens) AS prompt_tokens
-    FROM opinions WHERE run = {review_run} GROUP BY ALL
+    FROM internal.current_opinions WHERE run = {review_run} GROUP BY ALL
 ) USING (problem_id, tree, leaf_id)
 """
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stepmine.reviewing.opinion_files import Opinion, Unreadable
 from stepmine.reviewing.steps import NO_ERROR, Review, scores_for
-from stepmine.reviewing.tree_review import opinion_rows
+from stepmine.reviewing.tree_review import opinion_rows, path_md5
 from stepmine.schemas.records import Action, Row, Status
 from stepmine.schemas.review_tables import RIGHT
 
@@ -44,13 +44,17 @@ class FileReview:
 
     def _rows(self, opinion: Opinion) -> list[Row]:
         path = self._path(opinion.key.tree, opinion.key.node_id)
-        steps = [node["node_id"] for node in path if node["action"] != Action.THINK]
+        steps = [
+            (node["node_id"], path_md5(each["text"] for each in path[:place]))
+            for place, node in enumerate(path, 1)
+            if node["action"] != Action.THINK
+        ]
         if path[-1]["action"] == Action.THINK:
             raise Unreadable("its node is thinking, which gets no opinion")
         if opinion.score is not None:
             (row,) = opinion_rows(steps, len(steps) - 1, Review([opinion.score], opinion.reason))
             return [row | {"asked_id": None}]
-        error = _error(opinion, [node["node_id"] for node in path], steps)
+        error = _error(opinion, [node["node_id"] for node in path], [key for key, _ in steps])
         return opinion_rows(steps, 0, Review(scores_for(len(steps), error), opinion.reason))
 
     def _path(self, tree: int, node_id: int) -> list[Row]:

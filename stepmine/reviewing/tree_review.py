@@ -1,5 +1,6 @@
 """Reviewing some solutions of one tree, so that no step is judged twice."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
 from more_itertools import map_reduce
@@ -21,7 +22,13 @@ class TreeReview:
         self._tree = tree
         self._reviewer = reviewer
         self._seed = derive_seed(seed, len(earlier))  # So that a retry draws anew.
-        self._scores = {row["node_id"]: row["score"] for row in earlier if not row["failure"]}
+        self._scores = {
+            row["node_id"]: row["score"]
+            for row in earlier
+            if not row["failure"]
+            and row["node_id"] < len(tree.nodes)
+            and row["path_md5"] == self._hash(tree.nodes[row["node_id"]])
+        }
         self._rows: list[Row] = []
 
     async def review(self, ends: Iterable[int]) -> list[Row]:
@@ -41,6 +48,9 @@ class TreeReview:
         self._keep(longest, start, await self._ask(longest, start))
         await self._settle(others)
 
+    def _hash(self, node: Node) -> str:
+        return path_md5(step.text for step in self._tree.path(node))
+
     def _start(self, steps: Steps) -> int:
         return next(i for i, step in enumerate(steps) if step.node_id not in self._scores)
 
@@ -53,22 +63,35 @@ class TreeReview:
             return Review(reason=str(error), failure=cause)
 
     def _keep(self, steps: Steps, start: int, review: Review) -> None:
-        rows = opinion_rows(_ids(steps), start, review)
+        rows = opinion_rows([(step.node_id, self._hash(step)) for step in steps], start, review)
         self._scores |= {row["node_id"]: row["score"] for row in rows if not row["failure"]}
         self._rows += rows
 
 
-def opinion_rows(node_ids: Sequence[int], start: int, review: Review) -> list[Row]:
-    """A row for each score, from `start` on; or for a failure, one at the solution's end."""
-    scored = [(len(node_ids) - 1, None)] if review.failure else enumerate(review.scores, start)
-    shared = {"asked_id": node_ids[-1], "failure": review.failure}
+def opinion_rows(steps: Sequence[tuple[int, str]], start: int, review: Review) -> list[Row]:
+    """A row for each score, from `start` on; or for a failure, one at the solution's end.
+
+    `steps` has each step's node and its `path_md5`.
+    """
+    scored = [(len(steps) - 1, None)] if review.failure else enumerate(review.scores, start)
+    shared = {"asked_id": steps[-1][0], "failure": review.failure}
     rows: list[Row] = [
-        {"node_id": node_ids[index], "step": index + 1, "score": score, **shared}
-        for index, score in scored
+        {"node_id": node_id, "step": i + 1, "score": score, "path_md5": digest, **shared}
+        for i, score in scored
+        for node_id, digest in [steps[i]]
     ]
     for name in ("reason", "prompt_tokens", "generated_tokens"):
         rows[-1][name] = getattr(review, name)
     return rows
+
+
+def path_md5(texts: Iterable[str]) -> str:
+    """Of all the steps that lead to a node, as `reviews.sql` computes it."""
+    return _md5("".join(map(_md5, texts)))
+
+
+def _md5(text: str) -> str:
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
 
 
 def _ids(steps: Steps) -> list[int]:

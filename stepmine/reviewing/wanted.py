@@ -30,7 +30,7 @@ _OPEN = f"""
 WITH own AS (
     SELECT problem_id, tree, list(node_id) FILTER (score < {RIGHT}) AS wrong,
         list(node_id) FILTER (score IS NOT NULL OR NOT {{retry}}) AS settled
-    FROM opinions WHERE run = {{review_run}} GROUP BY ALL
+    FROM internal.current_opinions WHERE run = {{review_run}} GROUP BY ALL
 ), closed AS (
     SELECT problem_id, tree, node_id
     FROM ends JOIN own USING (problem_id, tree)

@@ -40,6 +40,7 @@ OPINIONS = table(
     PROBLEM,
     column("source_run", pa.string(), "The run that holds the step."),
     *_OPINION,
+    column("path_md5", pa.string(), "A hash of the steps so far. If they change, the row is void."),
     column("asked_id", pa.int32(), "The last step of the solution that the reviewer was shown."),
     column("failure", pa.string(), f"Why there is no score: `{'`, `'.join(Failure)}`."),
     column("prompt_tokens", pa.int64(), "Those of a critic's request, in the row with `reason`."),

@@ -6,6 +6,9 @@ import pytest
 from aiohttp import web
 
 import stepmine
+from stepmine.store.attempts import read_attempts
+from stepmine.store.sweep import retire
+from stepmine.store.workspace import Workspace
 from testbed.completions_server import CompletionsServer, on_a_thread
 from tests.reviewing.sums import RUN, critic, finds_oops, imported, job, parts, rows
 
@@ -153,3 +156,17 @@ def test_a_bad_job_is_refused_before_any_request(sums, keys, message):
     with critic() as server, pytest.raises(stepmine.UsageError, match=message):
         stepmine.review(job(server, "kept"), run=RUN, workspace=sums, overrides=keys)
     assert server.bodies == []
+
+
+def test_an_opinion_does_not_pass_to_another_step_under_the_same_id(tmp_path):
+    def written(text):
+        return imported(tmp_path, {"What is 3 plus 4?": [[text, "It is \\boxed{7}."]]})
+
+    store = Workspace.open(workspace := written("Fine."))
+    with critic() as server:
+        stepmine.review(job(server), run=RUN, workspace=workspace)
+        retire(store, *(each for each in read_attempts(store) if each.run == RUN))
+        written("Oops, guess.")
+        assert rows(workspace, FOUND) == [(0, None)]
+        stepmine.review(job(server), run=RUN, workspace=workspace)
+    assert rows(workspace, FOUND) == [(0, 0)]
