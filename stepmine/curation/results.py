@@ -101,7 +101,10 @@ def create_result_views(connection: Connection, workspace: Workspace) -> None:
     ]
     if rows:
         connection.execute(f"INSERT INTO internal.runs VALUES ({'), ('.join(rows)})")
-    for name in ("results", "first_errors", "reviews", "solutions"):
+    reviews = (
+        "reviews" if connection.sql("SELECT 1 FROM opinions LIMIT 1").fetchall() else "no_reviews"
+    )
+    for name in ("results", "first_errors", reviews, "solutions"):
         connection.execute((files(__package__) / f"{name}.sql").read_text("utf-8"))
 
 

@@ -41,17 +41,14 @@ WITH judged AS (
     ) JOIN judged USING (round, run, problem_id, tree, node_id)
     WINDOW so_far AS (
         PARTITION BY round, run, problem_id, tree, leaf_id, review_run, reviewer ORDER BY place)
-), summed AS (
-    SELECT round, run, problem_id, tree, leaf_id, review_run, reviewer,
-        coalesce(max(place) FILTER (is_due AND is_right), 0) AS right_until,
-        min(place) FILTER (NOT is_right) AS wrong_at,
-        (CASE WHEN right_until = places THEN -1
-            ELSE min(place) FILTER (is_due AND NOT is_right) - 1 END)::INTEGER AS first_error
-    FROM placed
-    GROUP BY round, run, problem_id, tree, leaf_id, review_run, reviewer, places
 )
--- This join drops nothing. It lets DuckDB skip all of the above where there are no opinions.
-FROM summed SEMI JOIN opinions USING (round, problem_id);
+SELECT round, run, problem_id, tree, leaf_id, review_run, reviewer,
+    coalesce(max(place) FILTER (is_due AND is_right), 0) AS right_until,
+    min(place) FILTER (NOT is_right) AS wrong_at,
+    (CASE WHEN right_until = places THEN -1
+        ELSE min(place) FILTER (is_due AND NOT is_right) - 1 END)::INTEGER AS first_error
+FROM placed
+GROUP BY round, run, problem_id, tree, leaf_id, review_run, reviewer, places;
 
 CREATE VIEW reviewed AS
 SELECT * EXCLUDE (right_until, wrong_at) FROM reviewed_by([]::VARCHAR[], apart := true);

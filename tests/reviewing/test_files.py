@@ -46,6 +46,17 @@ def test_a_file_reads_alike_however_it_was_saved(sums, take, text, encoding):
     assert rows(sums, OPINIONS) == [(1, 1, None, "file"), (2, 0, "Trop é", "file")]
 
 
+def test_the_views_have_the_same_columns_with_opinions_and_without(sums, take):
+    def schemas():
+        with stepmine.connect(workspace=sums) as connection:
+            views = (connection.sql(f"FROM {name}") for name in ("reviews", "reviewed"))
+            return [(view.columns, view.types) for view in views]
+
+    before = schemas()
+    take("id,first_wrong_step\n{0},none")
+    assert schemas() == before
+
+
 def test_bad_rows_are_refused_one_by_one(sums, take, leaves, cli, tmp_path):
     lines = {
         "{0},0": "from 1, or none",
