@@ -20,7 +20,7 @@ from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
 from stepmine.store.attempts import read_attempts
 from stepmine.store.locks import locked
-from stepmine.store.manifests import holds_data
+from stepmine.store.manifests import holds_data, imported_runs
 from stepmine.store.models import OWN_NAME, model_folder, model_name, own_folder, read_record
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace
@@ -42,8 +42,7 @@ def fine_tune(
     process.require_trainer(spec)
     store = None if data and out and spec.model else Workspace.open(workspace)
     if store and not round:
-        rounds = (each.round for each in read_attempts(store) if holds_data(each.round, each.run))
-        round = max(rounds, default=None)
+        round = _last_round(store)
     if round is None and data is None:
         raise UsageError("The workspace has no examples. Make some with `stepmine generate`.")
     name = spec.objective if isinstance(spec, RewardTrainSpec) else kind
@@ -83,6 +82,12 @@ def fine_tune(
         process.call("stepmine.training.fit:fit", request, launcher=process.launcher(spec))
         request.model.rename(folder)
     return str(folder), read_record(folder)
+
+
+def _last_round(store: Workspace) -> int | None:
+    """The last that has trees for recipes to read, searched or imported."""
+    runs, imported = {(each.round, each.run) for each in read_attempts(store)}, imported_runs(store)
+    return max((run[0] for run in runs if holds_data(*run) or run in imported), default=None)
 
 
 def _base(kind: str, spec: TrainSpec, store: Workspace | None, round: int | None) -> str:
