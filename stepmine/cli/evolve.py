@@ -72,6 +72,10 @@ def _show(result: "Evolution") -> None:
         if pairs := each.pairs:
             right = terminal.percent(pairs.accuracy, pairs.low, pairs.high)
             facts["New PPM's pairs right"] = f"{right}; {pairs.length_accuracy:.1%} by length alone"
+        if len(each.tries) > 1:
+            for number, one in enumerate(each.tries, start=1):
+                right = f"{one.pairs.accuracy:.1%} " if one.pairs else ""
+                facts[f"PPM, try {number}"] = f"{right}{one}"
         terminal.show_facts(f"Round {each.round}", facts)
     if result.start is None:
         terminal.out.print("For pass@1, import held-out problems with --role eval.")

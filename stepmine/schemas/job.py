@@ -182,6 +182,7 @@ class EvolveSpec(Spec):
     trainer: Literal["stepmine", "external"] = "stepmine"
     backend: Literal["vllm", "torch"] | None = None
     reward_from: int | None = Field(default=3, ge=2)
+    reward_retries: int = Field(default=2, ge=0, le=5)
     eval_limit: Count | None = None
     policy_training: TrainSpec = TrainSpec()
     reward_training: RewardTrainSpec = RewardTrainSpec()

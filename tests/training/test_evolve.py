@@ -9,8 +9,11 @@ import time
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import stepmine
+from stepmine.cli import app
+from stepmine.jobs.evolve import stages
 from stepmine.jobs.evolve.plan import round_job
 from stepmine.pipelines.tools import GeneratorSetup, RewardSetup, Toolset
 from stepmine.runs.models import sharing_a_gpu
@@ -24,6 +27,13 @@ def workspace(stories, tmp_path):
     stepmine.import_problems(held_out, workspace=workspace, role="eval")
     stepmine.import_problems(write_problems(tmp_path / "a.jsonl", stories[4:]), workspace=workspace)
     return workspace
+
+
+def not_isolated(monkeypatch, *launchers):
+    """Spares a search the seconds that a new process takes to import torch."""
+    for name in launchers:
+        own = getattr(stages, name)
+        monkeypatch.setattr(stages, name, lambda *arguments, own=own, isolated: own(*arguments))
 
 
 def job_for(model, **evolve):
@@ -46,13 +56,15 @@ def query(workspace, text):
         return connection.sql(text).fetchall()
 
 
+@pytest.mark.usefixtures("in_process")
 def test_two_rounds_killed_and_resumed_in_the_middle(crammer, workspace, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     # So few pairs cannot show that the PPM beats chance.
-    job = job_for(crammer, by_round={2: {"reward": {"even_if_poor": True}}, 3: {"reward": None}})
+    by_round = {2: {"reward": {"even_if_poor": True}}, 3: {"reward": None}}
+    job = job_for(crammer, by_round=by_round, reward_retries=0)
     (file := tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
-    command = [sys.executable, "-m", "stepmine", "evolve", file, "-w", workspace]
-    with subprocess.Popen(command) as driver:
+    command = ["evolve", str(file), "-w", str(workspace)]
+    with subprocess.Popen([sys.executable, "-m", "stepmine", *command]) as driver:
         while not list(
             workspace.glob("models/policy-1.unfinished/checkpoint-*/trainer_state.json")
         ):
@@ -62,7 +74,9 @@ def test_two_rounds_killed_and_resumed_in_the_middle(crammer, workspace, tmp_pat
     first_round = sorted(workspace.glob("nodes/round=1/*"))
     assert not (workspace / "models/policy-1").exists()
 
-    shown = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # The killed command has run an evaluation and a trainer in processes of their own.
+    not_isolated(monkeypatch, "run_evaluation")
+    shown = CliRunner().invoke(app, command, catch_exceptions=False).stdout
     assert re.findall(r"guided by (\S+)", shown) == ["answers", "ppm-1"]
     assert set(first_round) < set(workspace.glob("nodes/round=1/*"))
     assert query(
@@ -93,7 +107,10 @@ def test_two_rounds_killed_and_resumed_in_the_middle(crammer, workspace, tmp_pat
 
 
 @pytest.mark.usefixtures("in_process")
-def test_another_team_trains_and_a_poor_ppm_is_not_used(crammer, workspace, tmp_path, caplog):
+def test_another_team_trains_and_a_poor_ppm_is_not_used(
+    crammer, workspace, tmp_path, caplog, monkeypatch
+):
+    not_isolated(monkeypatch, "launch", "run_evaluation")
     job = job_for(crammer, trainer="external", rounds=3, min_gain=0.01)
     with pytest.raises(stepmine.AwaitingModels) as waiting:
         stepmine.evolve(job, workspace=workspace)

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from stepmine.formats import FORMATS
 from stepmine.jobs.evolve.plan import round_job
+from stepmine.jobs.evolve.retries import Record, Try, read_pairs, read_tries, train_ppm
 from stepmine.jobs.evolve.stages import OnStageProgress, Stages
 from stepmine.jobs.generate import prepare
 from stepmine.jobs.job_file import JobSource, Overrides
@@ -29,8 +29,6 @@ from stepmine.training.process import require_trainer
 
 log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class RoundResult:
@@ -46,6 +44,8 @@ class RoundResult:
     """Of the policy trained after it, on the evaluation problems."""
     pairs: PairAccuracy | None
     """Of the PPM trained after it, on held-out pairs."""
+    tries: tuple[Try, ...] = ()
+    """Each training of that PPM. All but the last failed to beat chance."""
 
 
 @dataclass(frozen=True)
@@ -149,14 +149,14 @@ class _Loop:
             reward = self._take_over(round, following, sft, ppm)
         else:
             reward = self._train(round, sft, ppm)
-        figures = reward and reward["validation"]
         return RoundResult(
             round,
             made["guided_by"],
             made["tally"]["generated_tokens"],
             Interval(**made["coverage"]),
             self._evaluate(following, round, "tuned"),
-            PairAccuracy(**figures) if figures else None,
+            read_pairs(reward) if reward else None,
+            read_tries(reward) if reward else (),
         )
 
     def _export(self, round: int, name: str) -> str | None:
@@ -173,15 +173,15 @@ class _Loop:
 
     def _train(self, round: int, sft: str | None, ppm: str | None) -> Record | None:
         """Returns the reward model's record, if there is one."""
-        record = None
-        for kind, spec, data in (
-            ("policy", self._plan.policy_training, sft),
-            ("reward", self._plan.reward_training, ppm),
-        ):
-            record = data and self._once(
-                round, f"train-{kind}", partial(self._stages.train, kind, spec, round, data)
-            )
-        return record or None
+        plan, train = self._plan, self._stages.train
+        if sft:
+            policy = partial(train, "policy", round, sft, plan.policy_training)
+            self._once(round, "train-policy", policy)
+        if not ppm:
+            return None
+        spec, one_try = plan.reward_training, partial(train, "reward", round, ppm)
+        reward = partial(train_ppm, self._store, spec, round, plan.reward_retries, one_try)
+        return self._once(round, "train-reward", reward)
 
     def _take_over(self, round: int, job: Job, sft: str | None, ppm: str | None) -> Record | None:
         """Like `_train`, with models that `job` names and another team has made."""

@@ -77,7 +77,7 @@ class Stages:
             return {"folder": None, "why": str(error)}
         return {"folder": folder}
 
-    def train(self, kind: str, spec: TrainSpec, round: int, data: str) -> dict[str, Any]:
+    def train(self, kind: str, round: int, data: str, spec: TrainSpec) -> dict[str, Any]:
         trained = train(
             kind,
             workspace=self.store.uri(),
