@@ -237,7 +237,7 @@ def test_in_16_bits_logits_are_as_near_to_float32_as_transformers_own(device, dt
         assert sample.generated_tokens == 5
         ids = Ascii().encode(request.prompt + sample.text[:-1])
         path = CachePath(engine._cache, len(ids))
-        assert not any([path.extend(token) for token in ids])
+        assert not any(map(path.extend, ids))
         given = torch.tensor([ids], device=device)
         expected = exact(given).logits[0]
         ours.append(engine._decoder.logits(path.slots) - expected)

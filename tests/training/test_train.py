@@ -66,7 +66,8 @@ def test_the_defaults_are_the_published_settings():
     ("base", "lora_rank"), [(True, None), (True, 2), (False, 2)], indirect=["base"]
 )
 def test_a_policy_and_then_its_ppm(mined_copy, base, lora_rank, tmp_path):
-    settings = QUICK | {"lora_rank": lora_rank}
+    # In float32 on a GPU too, as the rankings below must be equal to the last pair.
+    settings = QUICK | {"lora_rank": lora_rank, "trainer_args": {"max_steps": 4, "bf16": False}}
     policy = stepmine.train("policy", workspace=mined_copy, model=base, overrides=settings)
     assert policy.folder == str(mined_copy / "models/policy-1")
     assert policy.record["validation"]["loss"] > 0
