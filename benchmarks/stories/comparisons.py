@@ -1,15 +1,21 @@
-"""Search methods side by side, at equal generated tokens."""
+"""Recipes on the same trees, and search methods at equal generated tokens."""
 
 import math
 from bisect import bisect
+from dataclasses import astuple
 from itertools import count, product
 from pathlib import Path
 from statistics import fmean
+
+import pyarrow.parquet as pq
 
 import stepmine
 from benchmarks.stories.setting import POLICY_TRAINING, REWARD_TRAINING, Setting
 from benchmarks.tables import print_table
 from stepmine.cli.terminal import percent
+from stepmine.jobs.train import export_examples
+from stepmine.store.workspace import Workspace
+from stepmine.training.lineage import SPECS
 from stepmine.training.metrics import wilson
 
 _PILOT = 40
@@ -19,6 +25,14 @@ _ONE_SAMPLE = {"strategy": "paper", "rollouts": 1, "candidates": 1}
 _SOURCES = {
     "paper": ({"strategy": "paper"}, "sft"),
     "rejection sampling": (_ONE_SAMPLE | {"trees": 8}, "rejection_sampling"),
+}
+_BY_Q_ALONE = {"prefer_corroborated": False}
+_RECIPES = {
+    "defaults": ({}, {}),
+    "answers and Q alone": (
+        _BY_Q_ALONE | {"without_flags": ["disputed"]},
+        _BY_Q_ALONE | {"without_flags": []},
+    ),
 }
 # Nodes are numbered in the order of sampling, and an answer is graded when it is first reached.
 _COST_TO_SOLVE = """
@@ -33,6 +47,36 @@ FROM nodes JOIN solved USING (round, problem_id) WHERE round = $round GROUP BY p
 
 def share(part: float, whole: int) -> str:
     return percent(part / whole, *wilson(part / whole, whole))
+
+
+def recipes(setting: Setting, evolved: Path) -> None:
+    """Train on the first round's trees with the recipes' defaults, and without their evidence."""
+    rows = []
+    for name, (sft, ppm) in _RECIPES.items():
+        data, models = evolved / "exports/round=1", evolved / "models"
+        if sft or ppm:
+            data = models = setting.folder / "recipes"
+            for kind, recipe, settings, changes, start, out in (
+                ("policy", "sft", POLICY_TRAINING, sft, setting.start, "policy-1"),
+                ("reward", "ppm", REWARD_TRAINING, ppm, models / "policy-1", "ppm-1"),
+            ):
+                settings = settings | {"parameters": settings.get("parameters", {}) | changes}
+                export_examples(SPECS[kind](**settings), Workspace.open(evolved), 1, data / recipe)
+                stepmine.train(
+                    kind, model=str(start), data=data / recipe, out=models / out, overrides=settings
+                )
+        sound, examples = setting.sound_rows(data / "sft")
+        pairs = pq.read_metadata(data / "ppm/train.parquet").num_rows
+        rows.append([name, f"{sound} of {examples}", pairs, *_tested(setting, models)])
+    print_table(["Recipes", "Sound sft rows", "Pairs", "pass@1", "PPM on true pairs"], rows)
+
+
+def _tested(setting: Setting, models: Path) -> list[str]:
+    cells = [percent(*astuple(setting.pass_at_1(models / "policy-1"))), ""]
+    if (models / "ppm-1").exists():
+        found = setting.true_pair_accuracy(models / "ppm-1")
+        cells[1] = percent(found.accuracy, found.low, found.high)
+    return cells
 
 
 def data_sources(setting: Setting, evolved: Path) -> None:
@@ -53,16 +97,13 @@ def data_sources(setting: Setting, evolved: Path) -> None:
         if recipe == "sft":
             stepmine.train("reward", workspace=workspace, overrides=REWARD_TRAINING)
 
-    rows, greedy = [], setting.workspace("greedy", setting.held_out)
-    for round_, (name, workspace) in enumerate(workspaces.items(), start=1):
-        made, models = stepmine.status(workspace=workspace)[0], workspace / "models"
-        job = setting.job(models / "policy-1", **_ONE_SAMPLE) | {"round": round_}
-        tested = stepmine.generate(job, workspace=greedy, overrides={"policy.temperature": 0})
-        row = [name, f"{made.generated_tokens:,}", made.done, share(tested.solved, tested.done), ""]
-        if (models / "ppm-1").exists():
-            found = setting.true_pair_accuracy(models / "ppm-1")
-            row[-1] = percent(found.accuracy, found.low, found.high)
-        rows.append(row)
+    rows = []
+    for name, workspace in workspaces.items():
+        made, tested = (
+            stepmine.status(workspace=workspace)[0],
+            _tested(setting, workspace / "models"),
+        )
+        rows.append([name, f"{made.generated_tokens:,}", made.done, *tested])
     print_table(["Data", "Tokens", "Problems", "pass@1", "PPM on true pairs"], rows)
 
 

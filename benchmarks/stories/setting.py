@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 import stepmine
 from stepmine.jobs.evolve import Evolution
+from stepmine.runs.projection import Interval
 from stepmine.schemas.model_specs import RewardSpec
 from stepmine.training.held_out import measure
 from stepmine.training.metrics import PairAccuracy
@@ -16,14 +17,18 @@ from testbed.stories.model import warm_start
 from testbed.stories.world import Story, make_stories, write_problems
 
 HELD_OUT, TRAINING, TAUGHT = 500, 600, 30_000
+WARM_EPOCHS = 2
+"""After one, some seeds' models cannot yet copy a verb from the story, and never learn to."""
 SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output"}
 _SMALL_BATCHES = {"batch_size": 16, "device_batch_size": 16, "learning_rate": 1e-3}
+_ARGUMENTS = {"warmup_steps": 10, "activation_checkpointing": False}
 # A fixed number of steps, so that sources of data can be compared, however much each gives.
-POLICY_TRAINING = _SMALL_BATCHES | {"trainer_args": {"max_steps": 240, "warmup_steps": 10}}
+POLICY_TRAINING = _SMALL_BATCHES | {"trainer_args": _ARGUMENTS | {"max_steps": 240}}
 REWARD_TRAINING = _SMALL_BATCHES | {
+    "learning_rate": 3e-4,  # At the policy's rate it often stays at chance.
     "validation": 0.15,
     "parameters": {"kinds": ["step"]},
-    "trainer_args": {"max_steps": 360, "warmup_steps": 10},
+    "trainer_args": _ARGUMENTS | {"max_steps": 720},
 }
 
 
@@ -36,14 +41,16 @@ class Setting:
     held_out: list[Story]
 
     @classmethod
-    def prepare(cls, folder: Path, seed: int) -> "Setting":
+    def prepare(cls, folder: Path, seed: int, warm_epochs: int = WARM_EPOCHS) -> "Setting":
+        """Each seed has a folder of its own in `folder`."""
+        folder /= f"seed-{seed}"
         stories = make_stories(HELD_OUT + TRAINING + TAUGHT, seed)
         held_out, training = stories[:HELD_OUT], stories[HELD_OUT : HELD_OUT + TRAINING]
         folder.mkdir(parents=True, exist_ok=True)
         rng = random.Random(seed)
         pairs = pa.Table.from_pylist([story.true_pair(rng) for story in held_out])
         pq.write_table(pairs, folder / "validation.parquet")
-        return cls(folder, warm_start(folder, stories[-TAUGHT:]), training, held_out)
+        return cls(folder, warm_start(folder, stories[-TAUGHT:], warm_epochs), training, held_out)
 
     def workspace(self, name: str, stories: list[Story], role: str = "train") -> Path:
         workspace = self.folder / name
@@ -70,6 +77,17 @@ class Setting:
             "reward_training": REWARD_TRAINING,
         }
         return workspace, stepmine.evolve(self.job() | {"evolve": plan}, workspace=workspace)
+
+    def pass_at_1(self, policy: Path) -> Interval:
+        workspace = self.workspace("greedy", self.held_out, "eval")
+        return stepmine.evaluate(self.job(policy), workspace=workspace).result.accuracy
+
+    def sound_rows(self, export: Path) -> tuple[int, int]:
+        """How many of an `sft` export's training rows have no wrong step, and how many it has."""
+        stories = {story.question: story for story in self.training}
+        rows = pq.read_table(export / "train.parquet").to_pylist()
+        told = (stories[r["prompt"].splitlines()[1]].is_told_by(r["completion"]) for r in rows)
+        return sum(told), len(rows)
 
     def true_pair_accuracy(self, ppm: Path) -> PairAccuracy:
         """On one pair for each held-out story, labelled by the truth and not by a search."""

@@ -43,7 +43,9 @@ def untrained(folder: Path, texts: list[str], *, width: int, layers: int) -> Pat
     return folder
 
 
-def warm_start(folder: Path, stories: list[Story], *, width: int = 160, layers: int = 3) -> Path:
+def warm_start(
+    folder: Path, stories: list[Story], epochs: int, *, width: int = 160, layers: int = 3
+) -> Path:
     """Returns the model's folder. Called again, it resumes or finds the model there."""
     rng = random.Random(0)
     rows = [story.taught(rng) for story in stories]
@@ -55,11 +57,15 @@ def warm_start(folder: Path, stories: list[Story], *, width: int = 160, layers: 
         data.mkdir(exist_ok=True)
         pq.write_table(pa.Table.from_pylist(rows), data / "train.parquet")
     settings = {
-        "epochs": 1,
+        "epochs": epochs,
         "batch_size": 16,
         "device_batch_size": 16,
         "learning_rate": 2e-3,
-        "trainer_args": {"warmup_steps": 40, "train_sampling_strategy": "group_by_length"},
+        "trainer_args": {
+            "warmup_steps": 40,
+            "train_sampling_strategy": "group_by_length",
+            "activation_checkpointing": False,
+        },
     }
     out = folder / "start"
     stepmine.train("policy", model=str(blank), data=data, out=out, overrides=settings)

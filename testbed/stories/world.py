@@ -66,6 +66,11 @@ class Story:
         lines[0] = f"x = {self.start}\n{lines[0]}"
         return [f"{line}\n{markers.END_OF_STEP}\n" for line in lines]
 
+    def is_told_by(self, solution: str) -> bool:
+        """Whether the solution has each event's own words and operator, and no other step."""
+        steps = self.steps([OPERATORS[verb] for verb, _ in self.events])
+        return solution.startswith("".join(steps) + "print(x)\n")
+
     def taught(self, rng: random.Random) -> dict[str, str]:
         """The teacher's solution, as a row of a `trl` export."""
         operators = [OPERATORS[v] if v in KNOWN else rng.choice("+-*") for v, _ in self.events]
