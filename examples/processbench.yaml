@@ -4,6 +4,7 @@ policy:
   backend: server
   url: http://127.0.0.1:8000/v1
   model: HuggingFaceTB/SmolLM2-360M-Instruct
+  format: prose
   prompt_file: processbench_prompt.txt
   max_step_tokens: 200
 label:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _UNKNOWN = {
     "unsolved": "the completer never solved the problem; try a stronger one, or check the gold",
-    "uncertain": "the evidence ran out; raise label.completions",
+    "uncertain": "the evidence ran out; call again with more label.completions",
     "unusable": "most completions were cut off or gave no answer that could be graded",
     "in_thinking": "the fault is in the thinking, which gets no label",
     "not_graded": "the solution's own answer is missing, or could not be graded",

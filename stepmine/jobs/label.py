@@ -81,6 +81,6 @@ def plan_label(
 ) -> tuple[Workspace, RunPlan]:
     """Completions give their answer as the run's own solutions did: in a box, or by printing it."""
     spec, store, source = prepare_notes(job, run, workspace, overrides)
-    if answer := source.settings.get("search", {}).get("answer"):
-        spec = load_job(spec, {"search.answer": answer})
+    answer = source.settings.get("search", {}).get("answer", "model")
+    spec = load_job(spec, {"search.answer": answer})
     return store, Label.plan(store, spec, source, name)

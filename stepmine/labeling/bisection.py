@@ -8,7 +8,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from stepmine.labeling.error_posterior import ErrorPosterior
+from stepmine.labeling.error_posterior import ErrorPosterior, Floats
 from stepmine.schemas.label_spec import LabelSpec
 
 Path = tuple[int, ...]
@@ -97,7 +97,7 @@ class Bisection:
         most = math.ceil(room)
         return {each: min(most, 1 + int(drawn[each]) // _GROWTH) for each in prefixes if most > 0}
 
-    def _most_telling(self, unsettled: Sequence[Path], usable: np.ndarray) -> list[int]:
+    def _most_telling(self, unsettled: Sequence[Path], usable: Floats) -> list[int]:
         """The best prefix, then the best for the solutions that do not have it, and so on."""
         gains = {path: self._posterior.gains(path) * usable[list(path[:-1])] for path in unsettled}
         gains = {path: own for path, own in gains.items() if own.max() >= _LEAST_GAIN}

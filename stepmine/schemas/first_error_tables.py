@@ -30,6 +30,7 @@ BISECTIONS = table(
     column("text_md5", pa.string(), "The hash of the trajectory's text at that time."),
     column("verdict", pa.string(), "Its verdict at that time."),
     column("graded_against", pa.list_(pa.string()), "The golds at that time."),
+    column("settings", pa.string(), "The job's `label` section at that time, as JSON."),
 )
 
 FIRST_ERRORS = table(

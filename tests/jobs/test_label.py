@@ -122,8 +122,16 @@ def test_the_newest_run_that_knows_gives_the_label(server, finished, labelled):
     runs = [row["label_run"] for row in rows(finished) if row["first_error"] is not None]
     assert len(rows(finished)) == 36
     assert runs.count("label-brief") == len(known) < len(runs)
-    with pytest.raises(stepmine.UsageError, match=r"label.completions: 6, now 7"):
-        label(server, finished, name="brief", label__completions=7)
+    with pytest.raises(stepmine.UsageError, match="seed: 0, now 7"):
+        label(server, finished, name="brief", seed=7)
+
+
+def test_a_larger_budget_goes_on_from_the_evidence_so_far(server, fresh):
+    before = server.completions
+    brief = label(server, fresh, label__completions=3, run__limit=4)
+    longer = label(server, fresh, run__limit=4)
+    assert (longer.run, longer.completions) == (brief.run, server.completions - before - 2)
+    assert longer.reasons["found"] > brief.reasons.get("found", 0)
 
 
 @pytest.mark.parametrize("lost", ["commits", "nodes", "outcomes"])

@@ -36,14 +36,14 @@ def test_the_posterior_is_that_of_trying_every_way_to_be_unsound():
     paths, parents = [(0, 1, 2, 3), (0, 1, 4), (0, 1, 2, 5), (0, 6)], [0, 0, 1, 2, 1, 2, 0]
     posterior = ErrorPosterior(paths, {3: False, 4: True, 6: False})
     hits, misses = [1, 2, 0, 0, 0, 0, 0], [2, 1, 3, 0, 0, 0, 0]
-    posterior.update(hits, misses)
+    posterior.update(np.array(hits), np.array(misses))
     first, total = np.zeros(7), 0
     for sound in ((True, *rest) for rest in product((True, False), repeat=6)):
         if sound[3] or sound[6] or any(sound[v] and not sound[parents[v]] for v in range(7)):
             continue
         weight = np.exp(error_posterior._LOG_PRIOR) * (1 if sound[4] else error_posterior._LUCK)
         for v in range(7):
-            rate = (posterior._sound_rates if sound[v] else posterior._unsound_rates)[v]
+            rate = posterior._rates[0 if sound[v] else 1, v]
             weight = weight * rate ** hits[v] * (1 - rate) ** misses[v]
             if v and sound[parents[v]]:
                 weight = weight * np.exp((posterior._holds if sound[v] else posterior._errs)[v])

@@ -34,7 +34,9 @@ _OUTDATED = """
 SELECT DISTINCT problem_id
 FROM (FROM trajectories WHERE run = $source)
 SEMI JOIN (FROM outcomes WHERE run = $run AND status = 'done') USING (problem_id)
-ANTI JOIN (FROM internal.current_bisections WHERE run = $run) USING (problem_id, tree, leaf_id)
+ANTI JOIN (
+    FROM internal.current_bisections WHERE run = $run AND (settings = $label OR verdict = 'correct')
+) USING (problem_id, tree, leaf_id)
 """
 
 
@@ -49,7 +51,7 @@ class Label:
 
     @classmethod
     def plan(cls, workspace: Workspace, job: Job, source: Source, name: str | None) -> RunPlan:
-        """A problem is done again if it has a new trajectory, verdict or gold since."""
+        """A problem is done again if it has a new trajectory, verdict, gold or `label` key."""
         if not job.policy.temperature:
             raise UsageError(
                 "At policy.temperature 0 all completions of a prefix are the same, so they are no "
@@ -67,8 +69,9 @@ class Label:
         settings = used_settings(job, keys, reward=None)
         run = notes_run(cls.kind, source, settings, toolset, name)
         problems = source.problems(workspace)
+        named = {"run": run, "source": source.run, "label": job.label.model_dump_json()}
         with closing(open_catalog(workspace, source.round)) as connection, named_errors():
-            rows = connection.sql(_OUTDATED, params={"run": run, "source": source.run}).fetchall()
+            rows = connection.sql(_OUTDATED, params=named).fetchall()
         scope = Scope(named=problems, again=frozenset(key for (key,) in rows))
         return notes_plan(cls(run, job, source.run), job, source, toolset, settings, scope)
 
@@ -89,7 +92,8 @@ class Label:
         spent = {"generated_tokens": tree.generated_tokens, "prompt_tokens": tree.prompt_tokens}
         totals = {name: spent[name] + sum(row[name] for row in before) for name in spent}
         share_tokens(notes, totals)
-        notes = [note | {"graded_against": golds} for note in notes]
+        basis = {"graded_against": golds, "settings": self.job.label.model_dump_json()}
+        notes = [note | basis for note in notes]
         rows = note_rows(self.run, self.source_run, problem, "bisections", notes, **totals)
         names = [each.name for each in fields(Node)]
         sampled = [{name: getattr(n, name) for name in names} | {"tree": 0} for n in tree.nodes]
