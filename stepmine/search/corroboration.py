@@ -4,6 +4,7 @@ Both are run again with the question's numbers changed. Two that are right by co
 stay together. Two sound ones may part, as when one writes half as `* 0.5`, so that shows little.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,12 +17,14 @@ from stepmine.search.evidence import undisputed
 from stepmine.search.outputs import printed_values
 from stepmine.search.programs import replayed
 from stepmine.search.tree import Node, Tree
-from stepmine.search.variants import changed_numbers, with_numbers
+from stepmine.search.variants import VARIANTS, changed_numbers, with_numbers
 from stepmine.search.working import Working
 
-VARIANTS = 3
 _MOST_PROGRAMS = 16
 """Of one problem's correct programs, no more than these are run again."""
+_NO_VALUES = {"None", "nan", "True", "False"}
+"""Programs may agree on these by failing alike, or by chance."""
+_FRACTION = re.compile(r"Fraction\((-?\d+), (\d+)\)")
 
 Result = tuple[str, ...]
 
@@ -36,7 +39,7 @@ class _Program:
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "_Program | None":
         working = Working.of(tree, leaf)
-        if working.result is None:
+        if working.result is None or not working.used:
             return None
         return cls(leaf, tuple(step for step in tree.path(working.result) if step.code), working)
 
@@ -45,7 +48,7 @@ class _Program:
         before, now = printed_values(self.steps[-1].stdout), printed_values(output)
         if self.leaf.printed_as in before and len(now) == len(before):
             now = (now[max(i for i, each in enumerate(before) if each == self.leaf.printed_as)],)
-        return tuple(map(_normal, now))
+        return () if _NO_VALUES.intersection(now) else tuple(map(_normal, now))
 
 
 class Corroborator:
@@ -76,8 +79,7 @@ class Corroborator:
 
     def _responds(self, program: _Program) -> bool:
         """Two programs that ignore the question's numbers agree, and show nothing."""
-        original = program.result(program.steps[-1].stdout)
-        return any(self._results[program.leaf, each] != original for each in range(VARIANTS))
+        return len({self._results[program.leaf, variant] for variant in range(VARIANTS)}) > 1
 
     async def _run(self, program: _Program, question: str, variant: int) -> Result:
         """Empty if it fails."""
@@ -105,7 +107,7 @@ def _has_witnesses(group: Sequence[_Program]) -> bool:
 
 def _normal(value: str) -> str:
     """One spelling for `8`, `8.0` and `16/2`."""
-    top, _, below = value.replace(",", "").partition("/")
+    top, _, below = _FRACTION.sub(r"\1/\2", value).replace(",", "").partition("/")
     try:
         return f"{float(top) / float(below or 1) + 0.0:.9g}"
     except (ValueError, ZeroDivisionError):

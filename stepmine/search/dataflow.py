@@ -50,6 +50,17 @@ def calculates(statement: ast.stmt) -> bool:
     )
 
 
+def only_displays(statement: ast.stmt) -> bool:
+    """Whether it prints values in some form, and does no arithmetic on them."""
+    operations = (node for node in ast.walk(statement) if isinstance(node, ast.BinOp))
+    return isinstance(statement, ast.Expr) and all(map(_builds_text, operations))
+
+
+def _builds_text(operation: ast.BinOp) -> bool:
+    constants = (node for node in ast.walk(operation) if isinstance(node, ast.Constant))
+    return any(isinstance(node.value, str) for node in constants)
+
+
 def needless(body: Sequence[ast.stmt], results: Collection[ast.stmt]) -> Iterator[ast.stmt]:
     """The statements, in `body` and in its functions, on which no result and no check rests."""
     nodes = [node for statement in body for node in ast.walk(statement)]
@@ -94,7 +105,9 @@ def _acts(statement: ast.stmt, own: set[str]) -> bool:
         match node:
             case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
                 return True
-            case ast.Expr(ast.Call(ast.Attribute())) | ast.AugAssign(value=ast.List()):
+            case ast.Expr(ast.Call()) if not prints(node):
+                return True
+            case ast.AugAssign(value=ast.List()):
                 return True
         if isinstance(node, _ALWAYS_NEEDED) or _called(node) in own | _CHANGE_IN_PLACE:
             return True

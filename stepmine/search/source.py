@@ -11,6 +11,7 @@ _FILENAME = "<model step>"
 _FIGURE = re.compile(r"(?<!Step )(?<![\w.])\d+(?:\.\d+)?")
 _NOT_FIGURES = re.compile(r"^[\s*#]*\d+[.)](?!\d)|(?<=\d)(?:,|\{,\})(?=\d{3}\b)", re.MULTILINE)
 _NUMBER = re.compile(r"\d*\.\d+|\d+", re.ASCII)
+_THOUSANDS = re.compile(r"(?<=\d)(?:,|\{,\})(?=\d{3}\b)")
 _COUNTING = "two three four five six seven eight nine ten eleven twelve"
 _WORDS = {word: value for value, word in enumerate(_COUNTING.split(), start=2)}
 _WORDS |= {"half": 2, "twice": 2, "double": 2, "third": 3, "triple": 3, "quarter": 4, "dozen": 12}
@@ -28,7 +29,15 @@ def parse(code: str) -> ast.Module | None:
 
 
 def statements(code: str) -> list[ast.stmt]:
-    return module.body if (module := parse(code)) else []
+    """Those at the top level, or under `if __name__ == "__main__"`."""
+    found = []
+    for statement in module.body if (module := parse(code)) else []:
+        match statement:
+            case ast.If(ast.Compare(ast.Name("__name__")), body, []):
+                found += body
+            case _:
+                found.append(statement)
+    return found
 
 
 def comments(code: str) -> list[tuple[int, str]]:
@@ -60,10 +69,14 @@ def spelt_numbers(question: str) -> list[float]:
     ]
 
 
+def written_numbers(question: str) -> list[float]:
+    """The numbers that a question has in digits. `1,200` is 1200."""
+    return list(map(float, _NUMBER.findall(_THOUSANDS.sub("", question))))
+
+
 def stated_once(question: str) -> frozenset[float]:
     """The numbers that can stand for only one thing in a question."""
-    counts = Counter(map(float, _NUMBER.findall(question.replace(",", ""))))
-    counts.update(spelt_numbers(question))
+    counts = Counter(written_numbers(question) + spelt_numbers(question))
     return frozenset(number for number, count in counts.items() if count == 1)
 
 
@@ -99,6 +112,8 @@ def shape(statements: Iterable[ast.stmt]) -> str:
     parts = []
     for node in (node for statement in statements for node in ast.walk(statement)):
         match node:
+            case ast.Expr() | ast.Constant(str()):
+                pass  # A docstring, or the label of a printed value.
             case ast.Name(name):
                 parts.append(f"${names.setdefault(name, len(names))}")
             case ast.Constant(int() | float() as number) if abs(number) < _LARGEST:

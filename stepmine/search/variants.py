@@ -1,33 +1,38 @@
 """Variants of a question in which its numbers are changed, and a program's code to match."""
 
 import ast
-import math
 import random
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
-from stepmine.search.source import parse, spelt_numbers, stated_numbers
+from stepmine.search.source import parse, spelt_numbers, written_numbers
 
-_PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?(?:\\?%|percent)")
+VARIANTS = 3
+
+_PERCENT = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?) ?(?:\\?%|percent)")
 _PLACES = 9
 _LARGEST = 1e12
 
 Changes = Mapping[float, float]
 
 
+@lru_cache(maxsize=1024)
 def changed_numbers(question: str, variant: int) -> Changes:
-    """A slightly larger number for each in the question, but 0. They keep their order.
+    """A slightly larger number for each in the question, but 0. Whole numbers keep their order.
 
     A percentage changes in the forms that code gives it too: 20% as 0.2, 1.2 and 0.8.
     """
     # Code is full of twos for other reasons.
     spelt = (number for number in spelt_numbers(question) if number > 2)
-    rng, changes, last = random.Random(f"{variant} {question}"), {}, 0.0
-    for old in sorted(n for n in {*stated_numbers(question), *spelt} if 0 < n < _LARGEST):
-        step = 1 if old.is_integer() else 10.0 ** -len(repr(old).partition(".")[2])
-        new = old + step * rng.randint(1, 3 if old < 10 else 9)
-        new += step * max(0, math.floor(round((last - new) / step, 3)) + 1)
-        changes[old] = last = round(new, _PLACES)
+    rng, changes, shift = random.Random(question), {}, 0
+    for old in sorted(n for n in {*written_numbers(question), *spelt} if 0 < n < _LARGEST):
+        more = rng.sample(range(1, VARIANTS + 1 if old < 10 else 10), VARIANTS)[variant]
+        if old.is_integer():
+            shift += more  # So that each gap between two numbers changes too.
+            changes[old] = old + shift
+        else:
+            changes[old] = round(old + more / 10 ** len(repr(old).partition(".")[2]), _PLACES)
     for old in changes.keys() & set(map(float, _PERCENT.findall(question))):
         for base, sign in ((0, 1), (1, 1), (1, -1)):
             before, after = (round(base + sign * n / 100, _PLACES) for n in (old, changes[old]))

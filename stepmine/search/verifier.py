@@ -1,7 +1,6 @@
 """Verifiers: the only place where a gold answer meets a tree."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Protocol
 
 from more_itertools import unique_everseen
@@ -11,8 +10,8 @@ from stepmine.schemas.records import Grade, Verdict
 from stepmine.search.outputs import printed_values
 from stepmine.search.tree import Node
 
-_MOST_VALUES = 32
-"""How many of the last values printed are compared with an answer."""
+_MOST_GRADED = 32
+"""Of the values printed, the last so many are graded. Earlier ones must be spelt as the answer."""
 
 
 class Verifier(Protocol):
@@ -47,9 +46,10 @@ class GoldVerifier:
     async def _among_printed(self, leaf: Node, verdict: Verdict) -> str | None:
         """The last value printed that is the answer. Only a correct one may be spelt otherwise."""
         values = (value for text in leaf.outputs[::-1] for value in printed_values(text)[::-1])
-        for value in islice(unique_everseen(values), _MOST_VALUES):
+        for index, value in enumerate(unique_everseen(values)):
+            is_graded = verdict is Verdict.CORRECT and index < _MOST_GRADED
             if value == leaf.answer or (
-                verdict is Verdict.CORRECT and await self._verdict(value) is Verdict.CORRECT
+                is_graded and await self._verdict(value) is Verdict.CORRECT
             ):
                 return value
         return None

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from stepmine.schemas.records import Action
-from stepmine.search.dataflow import calculates, checks, needless, prints
-from stepmine.search.folding import cancelling, folded
+from stepmine.search.dataflow import calculates, checks, names_read, needless, only_displays, prints
+from stepmine.search.folding import folded, undoing
 from stepmine.search.outputs import printed_values
 from stepmine.search.source import comments, shape, stated_once, statements
 from stepmine.search.tree import Node, Tree
 
-_SAYS_CHECK = re.compile(r"\b(?:check|verif|confirm|sanity)", re.IGNORECASE)
+_SAYS_CHECK = re.compile(r"\b(?:check(?:ing)?\b|verif|confirm|sanity)", re.IGNORECASE)
 _ENDS_A_BLOCK = (Action.RUN, Action.CELL)
+_UNITS = {7, 12, 24, 60, 100, 1000}
+"""Code may type these to convert a unit, whatever they stand for in the question."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Working:
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "Working":
         try:
-            return _working(tree, leaf)
+            return _Analysis(tree, leaf).working()
         except RecursionError:
             return cls(None, (), "", ())
 
@@ -40,44 +42,72 @@ class Working:
         return self.shape != other.shape and set(self.used).isdisjoint(other.used)
 
 
-def _working(tree: Tree, leaf: Node) -> Working:
-    path = tree.path(leaf)
-    steps = {each: step for step in path for each in statements(step.code)}
-    values = {node: each.value for node, each in folded(steps).items()}
-    answering = _answering(path)
-    excused = {*_exploring(path, answering), *filter(_says_check, path)}
+class _Analysis:
+    def __init__(self, tree: Tree, leaf: Node) -> None:
+        self._tree, self._leaf, path = tree, leaf, tree.path(leaf)
+        self._steps = {each: step for step in path for each in statements(step.code)}
+        self._values = folded(self._steps)
+        self._answering = _answering(path)
+        exploring = set(_exploring(path, self._answering))
+        self._excused = {
+            each
+            for each, step in self._steps.items()
+            if step in exploring or _is_said_to_check(each, step)
+        }
+        self._results = {*self._excused, *filter(self._is_result, self._steps)}
+        self._idle = set(needless(list(self._steps), self._results))
 
-    def is_result(statement: ast.stmt, step: Node) -> bool:
-        if not answering:
-            return _shows(statement, step)
-        is_aside = step.action.is_code and _differs(values.get(statement), leaf.printed_as)
-        return step in answering and _shows(statement, step) and not is_aside
+    def working(self) -> Working:
+        result = self._answering[-1] if self._answering else None
+        used = {
+            each: step
+            for each, step in self._steps.items()
+            if result and step.depth <= result.depth and each not in self._idle and calculates(each)
+        }
+        faults = {*self._left_over(), *self._cancelled()}
+        unused = {
+            step: None
+            for each, step in self._steps.items()
+            if each not in self._excused and not faults.isdisjoint(ast.walk(each))
+        }
+        return Working(result, tuple(dict.fromkeys(used.values())), shape(used), tuple(unused))
 
-    results = {each for each, step in steps.items() if step in excused or is_result(each, step)}
-    idle = set(needless(list(steps), results))
-    # A value counts as used if the working types it in again, or derives it a second time.
-    left_out = {node for statement in idle for node in ast.walk(statement)}
-    reused = {
-        value
-        for node, value in values.items()
-        if node not in left_out and not (_is_number(node) and value in tree.givens)
-    }
-    faults = {each for each in idle if calculates(each) and values.get(each) not in reused}
-    result = answering[-1] if answering else None
-    used = {
-        each: step
-        for each, step in steps.items()
-        if result and step.depth <= result.depth and each not in idle and calculates(each)
-    }
-    core = [each for each, step in steps.items() if step not in excused and not checks(each)]
-    only_checked = set(needless(core, results))
-    cancelled = {*cancelling(list(steps), stated_once(tree.question))} - only_checked
-    unused = (
-        step
-        for statement, step in steps.items()
-        if step not in excused and not cancelled.union(faults).isdisjoint(ast.walk(statement))
-    )
-    return Working(result, (*dict.fromkeys(used.values()),), shape(used), (*dict.fromkeys(unused),))
+    def _is_result(self, statement: ast.stmt) -> bool:
+        """Whether it may have printed the answer. If nothing did, the model read all the output."""
+        step = self._steps[statement]
+        if not (
+            prints(statement) or (step.action is Action.CELL and isinstance(statement, ast.Expr))
+        ):
+            return False
+        is_aside = step.action.is_code and _differs(
+            self._values.get(statement), self._leaf.printed_as
+        )
+        return not self._answering or (step in self._answering and not is_aside)
+
+    def _left_over(self) -> Iterator[ast.stmt]:
+        """A value counts as used if the working types it in again, or derives it a second time."""
+        idle = {node for statement in self._idle for node in ast.walk(statement)}
+        reused = {
+            value
+            for node, value in self._values.items()
+            if node not in idle and not (_is_number(node) and value in self._tree.givens)
+        }
+        for each in self._idle:
+            if (
+                calculates(each)
+                and not only_displays(each)
+                and self._values.get(each) not in reused
+            ):
+                yield each
+
+    def _cancelled(self) -> set[ast.AST]:
+        """A check undoes the working on purpose."""
+        found = set(undoing(list(self._steps), stated_once(self._tree.question) - _UNITS))
+        if found:
+            core = [each for each in self._steps if each not in self._excused and not checks(each)]
+            checking = {*self._steps} - {*core} | {*needless(core, self._results)}
+            found -= {node for statement in checking for node in ast.walk(statement)}
+        return found
 
 
 def _differs(value: float | None, printed: str | None) -> bool:
@@ -90,11 +120,6 @@ def _differs(value: float | None, printed: str | None) -> bool:
 
 def _is_number(node: ast.AST) -> bool:
     return isinstance(node.value if isinstance(node, ast.Assign) else node, ast.Constant)
-
-
-def _shows(statement: ast.stmt, step: Node) -> bool:
-    """Whether it may print. A cell echoes its last expression."""
-    return prints(statement) or (step.action is Action.CELL and isinstance(statement, ast.Expr))
 
 
 def _answering(path: Sequence[Node]) -> list[Node]:
@@ -117,7 +142,7 @@ def _exploring(path: Sequence[Node], answering: Sequence[Node]) -> Iterator[Node
             block = []
 
 
-def _says_check(step: Node) -> bool:
-    """Whether a step of a program opens by saying that it checks."""
-    remarks = comments(step.code)
-    return step.action.is_code and bool(remarks and _SAYS_CHECK.search(remarks[0][1][:30]))
+def _is_said_to_check(statement: ast.stmt, step: Node) -> bool:
+    """Whether it takes up earlier values, under a comment that speaks of checking."""
+    above = [text for line, text in comments(step.code) if line < statement.lineno]
+    return bool(above and _SAYS_CHECK.search(above[-1]) and names_read(statement) - {"print"})

@@ -72,6 +72,13 @@ async def flagged(flag, *arguments, **options):
         (["a = 4 * 6", "b = a + 2", "print(a)\nprint(b)"], True),
         (["a = 4 * 3", "b = a * 2", "print(a)\nprint(b)"], False),
         (["a = 4 * 100 * 6", "print(a / 100)"], False),  # A unit, and no number of the question.
+        (["# Check how many\na = 4 + 6", "print(4 * 6)"], True),
+        (["if __name__ == '__main__':\n    a = 4 + 6\n    print(4 * 6)"], True),
+        (["a = 4 * 6", "b = a + 2", "print('a', a)\nprint(f'It is {b}')"], True),
+        (["a = 4 * 3\nprint('Half: ' + str(a), round(a, 2))", "print(a * 2)"], False),
+        (["from heapq import heapify\nh = [6 * 5, 4 * 6]\nheapify(h)", "print(h[0])"], False),
+        (["print((30 + 2) - (6 + 2))"], False),
+        (["a = 4 * 6\nprint(a)", "# Step 2: Substitute back to verify it\nb = a / 6"], False),
         (["price = 2\nshare = 3 / 4", "print(4 * 6)"], False),  # They only name what is given.
         (["a = 4 * 2", "b = 8 * 3", "print(b)"], False),  # Its value is typed in again.
         (["a = 4 * 2", "b = 4 * 2 * 3", "print(b)"], False),
@@ -144,6 +151,7 @@ async def test_a_wrong_answer_after_a_right_output_is_disputed(tools):
         ("He pays $1,250.50 for 3 days, or 40%.", ["1,250.50", "3", "40"]),
         ("The sum is 3 + 4*x", []),
         ("Answer is 5", ["5"]),
+        ("x=24, y=3; 5cm for €7 at 66°", ["24", "3", "5", "7", "66"]),
         ("(" * 300, []),
     ],
 )
@@ -162,6 +170,7 @@ SOUND = program("a = 4 * 6", "print(a)")
         (program("print(sum(6 for _ in range(4)))"), True),
         (program("b = 20 + 4", "print(b)"), False),  # Right by coincidence.
         (program("# Multiply\ntotal = 4*6", "print(total)"), False),  # The same, renamed.
+        (program("print(max(24, 4))"), False),
         (program("a = 4 * 6", "print(int(a) + 0)"), False),  # They share the step.
         (program("assert 4 % 2 == 0 == 6 % 2\nassert 4 < 5", "print(6 * 4)"), False),
     ],
@@ -178,8 +187,16 @@ async def test_two_that_agree_leave_a_lucky_third_and_a_wrong_one_alone(tools):
 
 
 @in_loop
-async def test_programs_that_ignore_the_question_show_nothing(tools):
-    solutions = program("print(3 * 8)"), program("print(23 + 1)")
+@pytest.mark.parametrize(
+    "results",
+    [
+        ("3 * 8", "23 + 1"),
+        ("3 * 8 if 4 == 3 + 1 else None", "23 + 1 if 6 < 7 else None"),
+        ("3 * 8 if 4 == 3 + 1 else 0", "23 + 1 if 6 < 7 else 0"),
+    ],
+)
+async def test_programs_that_ignore_the_question_or_give_up_alike_show_nothing(tools, results):
+    solutions = (program(f"print({each})") for each in results)
     assert await flagged("uncorroborated", tools, *solutions) == [True, True]
 
 
@@ -191,13 +208,12 @@ async def test_a_percentage_may_be_folded(tools):
 
 
 def test_changed_numbers_keep_their_order_and_leave_indices_alone():
-    for variant in range(20):
-        changes = changed_numbers("Take 1, 2, three, 3.5 and 1,200.", variant)
-        assert list(changes) == [1, 2, 3, 3.5, 200, 1200]
-        assert sorted({*changes.values()}) == list(changes.values())
-        assert all(
-            new > old and new.is_integer() >= old.is_integer() for old, new in changes.items()
-        )
+    variants = [changed_numbers("Take 1, 2, three, 3.5 and 1,200.", each) for each in range(3)]
+    for changes in variants:
+        assert list(changes) == [1, 2, 3, 3.5, 1200]
+        assert 1 < changes[1] < changes[2] < changes[3] < 1200 < changes[1200]
+        assert 3.5 < changes[3.5] < 4
+    assert len({changes[2] - changes[1] for changes in variants}) == 3
     code = "round(rows[2] ** 2 * 2, 2)"
     assert with_numbers(code, {2: 5}) == "round(rows[2] ** 2 * 5, 2)"
 
