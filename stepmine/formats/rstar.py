@@ -102,7 +102,8 @@ def _parse_answer(completion: Completion, body: str) -> Step:
 
 def recorded_step(recorded: str, *, is_first: bool) -> Written:
     """A step as microsoft/rStar saves it: what its policy returned, and the output added to it."""
-    stop, output = _STOP.search(recorded), _OUTPUT.search(recorded)
+    stop = _STOP.search(recorded)
+    output = _OUTPUT.match(recorded, max(recorded.find(markers.OUTPUT), 0))
     text = recorded[: stop.start()] if stop else recorded
     if is_first:  # Our search writes the opening marker for the model.
         text = text.split(markers.CODE, 1)[-1].lstrip(" ")

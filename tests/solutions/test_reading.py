@@ -122,6 +122,7 @@ def test_rstar_and_a_format_of_ones_own_are_cut_at_their_stops():
         ("prose", [USER, LAST, said("Sure?", "user"), LAST], None, "malformed", "speaks again"),
         ("prose", [USER, *CHATS["mathcoder"], LAST], None, "malformed", "calls a tool"),
         ("prose", [USER, LAST, said("4", "tool"), LAST], None, "malformed", "no code"),
+        pytest.param("prose", "a\n" * 20_001, None, "too_large", "20,000 lines", id="lines"),
         ("prose", ["a"] * 257, None, "too_large", "256 steps"),
         ("fenced", [cell("1", 1) + "So 1.", boxed(1)], None, "malformed", "step 0: it goes on"),
         (OWN, ["a\nb", "Answer: 1"], None, "malformed", "2 steps"),

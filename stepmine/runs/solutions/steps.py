@@ -15,6 +15,7 @@ from stepmine.runs.solutions.messages import Turn, turns
 from stepmine.runs.solutions.shapes import is_messages, is_strings
 from stepmine.schemas.records import Action, Completion, Finish, Step
 
+_MAX_LINES = 20_000
 _END_TOKENS = re.compile(r"(?:<\|(?:im_end|endoftext|eot_id|end)\|>|</s>|<｜end▁of▁sentence｜>)\Z")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,9}(?:\.0*)?")
 _BLANK_LINES = re.compile(r"\n\s*\n")
@@ -111,6 +112,8 @@ def _clean(text: str) -> str:
     """With plain line ends, and without the token with which the model ended its turn."""
     if "\0" in text or encodable(text) != text:
         raise Rejection(Reason.BROKEN, "it holds bytes that are not text; save the file as UTF-8")
+    if text.count("\n") > _MAX_LINES:
+        raise Rejection(Reason.TOO_LARGE, f"it has a text of more than {_MAX_LINES:,} lines")
     text = text.replace("\r\n", "\n")
     end = _END_TOKENS.search(text.rstrip())
     return text[: end.start()] if end else text
