@@ -3,10 +3,15 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os.path import commonprefix
 from typing import Any, NamedTuple, Protocol
 
 from stepmine.formats.templates import QUESTION
 from stepmine.schemas.records import Action, Completion, Finish, Message, Step
+
+_NOTHING = "(?!)"
+"""A pattern that never matches."""
 
 
 class MalformedStep(Exception):
@@ -75,24 +80,22 @@ class Format(Protocol):
     def transcript(self, text: str) -> list[Written]:
         """The steps of a whole solution that was written elsewhere. Raises MalformedStep.
 
-        By default it is cut at each stop string, as sampling would have cut it. A stop string
-        that is followed by one of `output_spans` ends a step with that output.
+        By default it is cut at each stop string, as sampling would have cut it. An output there
+        is known by the marks that `render` puts around one.
         """
         text = text.removeprefix(self.opening)
-        stops = re.compile("|".join(map(re.escape, self.stop)) or r"(?!)")
-        spans, steps, start = self.output_spans(text), list[Written](), 0
+        stops = re.compile("|".join(map(re.escape, self.stop)) or _NOTHING)
+        outputs, steps, start = _output_pattern(self), list[Written](), 0
         while text[start:].strip():
-            stop = stops.search(text, start)
-            end = stop.end() if stop else len(text)
-            said = Completion(text[start:], Finish.END)
-            if stop:
+            said, output, end = Completion(text[start:], Finish.END), None, len(text)
+            if stop := stops.search(text, start):
                 said = Completion(text[start : stop.start()], Finish.STOP, stop[0])
-            after = [last for first, last in spans if last > end and not text[end:first].strip()]
-            output = self.read(Action.CELL, text[start : after[0]]).output if after else None
-            if said.text.strip() or after:
+                output = outputs.match(text, stop.start()) or outputs.match(text, stop.end())
+                end = (output or stop).end()
+            if said.text.strip() or output:
                 *earlier, last = self.split(said, len(said.text) + 2)
-                steps += [*map(Written, earlier), Written(last, output)]
-            start = after[0] if after else end
+                steps += [*map(Written, earlier), Written(last, output[1] if output else None)]
+            start = end
         return steps
 
     def one_step(self, text: str, *, is_first: bool, is_last: bool) -> Written:
@@ -127,6 +130,20 @@ class Format(Protocol):
     @abstractmethod
     def read(self, action: Action, text: str) -> Step:
         """The reasoning, code and output in a text that `render` gave."""
+
+
+def _output_pattern(format: Format) -> re.Pattern[str]:
+    """Matches an output with its marks. They are found by rendering a step with and without one."""
+    for action in (Action.CELL, Action.RUN) if format.runs_code else ():
+        step = Step(action, code="pass\n")
+        bare = format.render(step, Action.ROOT)
+        whole = format.render(replace(step, output="\0"), Action.ROOT)
+        shared = commonprefix([bare, whole])  # noqa: RUF071 - These are texts, not paths.
+        before, found, after = whole.removeprefix(shared).partition("\0")
+        if found and before.strip():
+            closing = re.escape(after.strip()) + "\n?" if after.strip() else r"(?:\n|\Z)"
+            return re.compile(rf"\s*{re.escape(before.strip())}\s*(.*?)\s*{closing}", re.DOTALL)
+    return re.compile(_NOTHING)
 
 
 def fault(format: Format) -> str | None:

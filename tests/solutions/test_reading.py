@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stepmine.formats import FORMATS
+from stepmine.formats import FORMATS, Format
 from stepmine.problems.rows import Rejection, UnreadableFile
 from stepmine.problems.solutions import stated_answer
 from stepmine.runs.imports.outputs import prints_again
@@ -91,6 +91,31 @@ def test_outputs_of_parallel_calls_go_by_their_ids():
     results = [said(output, "tool") | {"tool_call_id": key} for key, output in ("b2", "a1")]
     found = steps("tool_calls", [USER, asking, *results, LAST])
     assert found[:2] == [("", "1", "1"), ("", "2", "2")]
+
+
+class Tagged(Format):
+    tuned_prompt = "{question}"
+    stop = ("</py>",)
+
+    def parse(self, completion, after):
+        words, _, code = completion.text.partition("<py>")
+        return Step(Action.CELL if code else Action.TEXT, words, code, is_last=not code)
+
+    def render(self, step, after):
+        code = step.code and f"<py>{step.code}</py>\n"
+        return step.reasoning + code + ("" if step.output is None else f"<out>{step.output}</out>")
+
+    def read(self, action, text):
+        return Step(action, text)
+
+
+@pytest.mark.parametrize("stop", ["</py>", "<out>"])
+def test_outputs_in_a_format_of_ones_own_are_known_by_how_it_renders_them(stop):
+    format = Tagged()
+    format.stop = (stop,)
+    written, _ = read_steps(format, f"<py>6 * 7</py>\n<out>42</out>{boxed(42)}", None)
+    assert [output for _, output in written] == ["42", None]
+    assert written[1].completion.text == boxed(42)
 
 
 def test_code_in_thinking_is_no_cell():
