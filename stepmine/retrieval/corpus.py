@@ -46,7 +46,15 @@ _TEXT_COLUMNS = (
 _QUESTION_COLUMNS = ("question", "problem", "query", "prompt")
 _HEADING = re.compile(r"#{1,6} |\\(?:sub)*section")
 _GOES_ON = re.compile(r"\$\$|\\\[|\\begin|```|[-*+] |[a-z]")
-_SFT_TABLES = ("problems", "outcomes", "trajectories", "consensus", "retrievals")
+_SFT_TABLES = (
+    "problems",
+    "outcomes",
+    "trajectories",
+    "consensus",
+    "retrievals",
+    "recordings",
+    "opinions",
+)
 """What the `sft` view reads. Passages end up in training data, so these files are verified."""
 _TRAJECTORIES = """
 SELECT problem_id AS passage_id, sft.question || chr(10) || rtrim(text, chr(10)) AS text, 0 AS part,

@@ -52,6 +52,15 @@ def test_a_fluke_gives_no_true_labels(tmp_path, rows_of):
     assert len(rows_of("step_labels", workspace, without_flags=[])) == 2
 
 
+def test_a_flagged_solution_does_not_locate_its_siblings_error(tmp_path, rows_of):
+    workspace = plant(tmp_path, {"q": tree_of(([A, B], GOLD), ([A, C, E], "8"), ([A, C, F], "9"))})
+    assert [True, False] in [row["labels"] for row in rows_of("step_labels", workspace)]
+    assert reasons("step_labels", workspace, without_flags="uncorroborated") == {
+        "flag_uncorroborated": 1,
+        "error_not_located": 2,
+    }
+
+
 def test_corroborated_solutions_are_preferred_and_can_be_required(tmp_path, rows_of):
     mixed, alone = (
         tree_of(([A], GOLD), ([A], GOLD), ([B], GOLD), ([B, C], "8")),

@@ -99,7 +99,7 @@ def tree_pairs(tree):
 
 
 def trusted(tree, without_flags, prefer_corroborated):
-    correct = (leaf for leaf in below(tree.root) if leaf.verdict == "correct")
+    correct = ends(tree.root, "correct")
     sound = {leaf for leaf in correct if not {*flags_of(tree, leaf)} & {*without_flags}}
     return (prefer_corroborated and sound & CORROBORATED) or sound
 

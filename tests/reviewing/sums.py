@@ -23,15 +23,15 @@ SOLUTIONS = {
 }
 
 
-def imported(folder, solutions):
-    """Each has the given first error that the critic below finds."""
+def imported(folder, solutions, first_error="label"):
+    """By default each has the given first error that the critic below finds."""
     rows = [
         {"question": question, "answer": "7", "steps": steps, "label": first_oops(steps)}
         for question, own in solutions.items()
         for steps in own
     ]
     (file := folder / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    options = {"solution": "steps", "format": "prose", "name": "sums", "first_error": "label"}
+    options = {"solution": "steps", "format": "prose", "name": "sums", "first_error": first_error}
     stepmine.import_solutions(file, workspace=folder / "workspace", **options)
     return folder / "workspace"
 

@@ -47,7 +47,7 @@ def test_a_sample_is_blind_safe_and_the_same_once_it_is_answered(tmp_path, cli):
         ]
         for n in range(40)
     }
-    workspace, sheet = imported(tmp_path, solutions), tmp_path / "sample.csv"
+    workspace, sheet = imported(tmp_path, solutions, None), tmp_path / "sample.csv"
     command = "audit", "--run", RUN, "-w", workspace, "--sample", 20, "--out", sheet
     assert "Wrote 20 solutions" in cli(*command).out
     header, *lines = read(sheet)

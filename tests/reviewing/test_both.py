@@ -72,7 +72,7 @@ def test_step_labels_take_the_errors_that_label_found(measured, rows_of):
     found = {row[:2]: row[3:5] for row in rows(measured, FOUND)}
 
     def errors(**parameters):
-        labelled = rows_of("step_labels", measured, **parameters)
+        labelled = rows_of("step_labels", measured, use_given_errors=False, **parameters)
         return {
             (row["problem_id"], row["leaf_id"]): len(row["labels"]) - 1
             for row in labelled
@@ -87,7 +87,10 @@ def test_step_labels_take_the_errors_that_label_found(measured, rows_of):
 
 def test_a_sampled_step_label_is_sound_only_at_the_very_step(measured, tmp_path):
     options = {"run": RUN, "workspace": measured, "reviewers": [MODEL]}
-    drawing = {"recipe": "step_labels", "parameters": {"reviews": "ignore"}}
+    drawing = {
+        "recipe": "step_labels",
+        "parameters": {"reviews": "ignore", "use_given_errors": False},
+    }
     (sample,) = stepmine.audit(out=tmp_path / "sample.jsonl", **drawing, **options).samples
     found = {row[:2]: row[3:5] for row in rows(measured, FOUND)}
     for row in sample.rows:

@@ -1,4 +1,4 @@
-"""What `sft`, `ppm` and `step_labels` make of reviews, and of the first errors of `label`."""
+"""What `sft`, `ppm` and `step_labels` make of reviews, and of given first errors."""
 
 import json
 
@@ -22,6 +22,7 @@ def say(workspace, verdicts, name="file"):
 
 
 def drops(recipe, workspace, **parameters):
+    parameters["use_given_errors"] = False
     funnel = stepmine.funnel(recipe, workspace=workspace, parameters=parameters)
     return {d.reason: d.rows for d in funnel.drops if "review" in d.reason} | {"kept": funnel.kept}
 
@@ -63,7 +64,8 @@ def test_pairs_and_step_labels_need_the_review_to_blame_the_same_step(tmp_path):
 def test_what_takes_a_vetoed_rows_place_is_reviewed_in_the_next_pass(tmp_path, rows_of):
     ranked = [[f"Oops, take {n}.", RIGHT] for n in range(2)] + [["Fine.", RIGHT], ["Also.", RIGHT]]
     workspace = imported(tmp_path, {"What is 3 plus 4?": ranked})
-    options = {"review.recipes": "sft", "review.parameters": {"keep": 1}, "review.passes": 2}
+    parameters = {"keep": 1, "use_given_errors": False}
+    options = {"review.recipes": "sft", "review.parameters": parameters, "review.passes": 2}
     with critic() as server:
         first, second = (
             stepmine.review(job(server, "kept"), run=RUN, workspace=workspace, overrides=options)
@@ -72,3 +74,30 @@ def test_what_takes_a_vetoed_rows_place_is_reviewed_in_the_next_pass(tmp_path, r
     assert (first.faulty, first.sound, first.waiting) == (2, 0, 1)
     assert (second.faulty, second.sound, second.waiting, len(server.searches)) == (2, 1, 0, 3)
     assert [row["steps"][0] for row in rows_of("sft", workspace, reviews="agree")] == ["Fine.\n\n"]
+
+
+def test_first_errors_that_came_with_the_solutions_are_heeded(tmp_path, rows_of):
+    lucky, late = ["Oops, take 2.", "Add 5.", RIGHT], ["Take 5.", "Add 2 to get 7.", "Oops, 8."]
+    solutions = {
+        "What is 3 plus 4?": [lucky, ["Take 9.", f"Oops, {WRONG}"]],
+        "What is 4 plus 3?": [["Take 1.", RIGHT], [*late, WRONG], ["Take 6.", WRONG]],
+    }
+    workspace = imported(tmp_path, solutions)
+
+    def first_steps(recipe, column, **parameters):
+        found = rows_of(recipe, workspace, **parameters)
+        return sorted({row[column].split("\n")[0] for row in found})
+
+    assert first_steps("sft", "text") == first_steps("ppm", "chosen") == ["Take 1."]
+    assert lucky[0] in first_steps("sft", "text", use_given_errors=False)
+    assert lucky[0] in first_steps("ppm", "chosen", use_given_errors=False)
+    funnel = stepmine.funnel("ppm", workspace=workspace, parameters={"kinds": "step"})
+    assert (funnel.drops[-1].reason, funnel.kept) == ("given_right", 0)
+    assert "Take 5." in first_steps("ppm", "rejected", kinds="step", use_given_errors=False)
+    labels = {row["steps"][0].strip(): row["labels"] for row in rows_of("step_labels", workspace)}
+    assert labels == {
+        lucky[0]: [False],
+        "Take 9.": [True, False],
+        "Take 1.": [True, True],
+        "Take 5.": [True, True, False],
+    }

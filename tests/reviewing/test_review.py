@@ -48,7 +48,7 @@ def test_each_step_is_judged_once_and_none_after_an_error(sums, cli, tmp_path):
 
 
 def test_only_what_is_kept_is_paid_for_and_more_can_follow(sums):
-    kept = {"review.recipes": "sft", "review.parameters": {"keep": 1}}
+    kept = {"review.recipes": "sft", "review.parameters": {"keep": 1, "use_given_errors": False}}
     with critic() as server:
         first = stepmine.review(job(server, "kept"), run=RUN, workspace=sums, overrides=kept)
         # The lucky solution has the highest mean Q, so the next best is reviewed too.

@@ -7,6 +7,7 @@
 -- $prefer_corroborated: bool = true  And to a corroborated one, if its tree has any.
 -- $reviews: review_rule = "veto"  `veto` drops what a review contradicts, `agree` also what none confirms; or `ignore`.
 -- $reviewers: texts = []  Heed only these reviewers, or runs of `review`. Empty: all.
+-- $use_given_errors: bool = true  Heed the first errors that came with imported solutions.
 -- $max_chars: int = null  Leave out pairs whose prefix and longer side exceed this.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -21,7 +22,8 @@ WITH trusted AS (
         $prefer_corroborated AND list_contains(flags, 'uncorroborated') AS is_second_choice,
         is_second_choice > min(is_second_choice) OVER (PARTITION BY round, run, problem_id, tree)
             AS is_passed_over
-    FROM trajectories WHERE verdict = 'correct' AND NOT list_has_any(flags, $without_flags)
+    FROM trajectories  -- A disputed answer backs no pair, so it cannot speak for one either.
+    WHERE verdict = 'correct' AND NOT list_has_any(flags, list_append($without_flags, 'disputed'))
 ), unflagged AS (
     SELECT round, run, problem_id, tree, chosen_id, bool_and(is_passed_over) AS is_passed_over
     FROM (SELECT *, unnest(node_ids) AS chosen_id FROM sound)
@@ -33,6 +35,15 @@ WITH trusted AS (
         SELECT *, unnest(node_ids) AS node_id, generate_subscripts(node_ids, 1) AS place
         FROM reviewed_by($reviewers) JOIN trajectories USING (round, run, problem_id, tree, leaf_id)
         WHERE $reviews <> 'ignore'
+    ) GROUP BY ALL
+), given_steps AS (  -- The same, by the files of imported solutions.
+    SELECT round, run, problem_id, tree, node_id,
+        bool_or(given_error = -1 OR place <= given_error) AS is_right,
+        bool_or(given_error >= 0 AND place > given_error) AS is_wrong
+    FROM (
+        SELECT *, unnest(node_ids) AS node_id, generate_subscripts(node_ids, 1) AS place
+        FROM given_errors() JOIN trajectories USING (round, run, problem_id, tree, leaf_id)
+        WHERE $use_given_errors
     ) GROUP BY ALL
 ), screened AS (
     SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
@@ -49,6 +60,10 @@ WITH trusted AS (
                 THEN 'label_source'  -- The verdicts rest on none of `label_sources`.
             WHEN NOT list_contains($kinds, kind)
                 THEN 'other_kind'  -- Not in `kinds`.
+            WHEN given_chosen.is_wrong
+                THEN 'given_error'  -- An imported file calls the chosen side or its prefix wrong.
+            WHEN kind = 'step' AND given_rejected.is_right
+                THEN 'given_right'  -- An imported file calls the rejected step right.
             WHEN rejected_correct_leaves > 0
                 THEN 'rejected_can_succeed'  -- The rejected step also led to a correct answer.
             WHEN contrast = 'wording'
@@ -81,6 +96,10 @@ WITH trusted AS (
     LEFT JOIN reviewed_steps c(round, run, problem_id, tree, chosen_id, chosen_right, chosen_wrong)
         USING (round, run, problem_id, tree, chosen_id)
     LEFT JOIN reviewed_steps r(round, run, problem_id, tree, rejected_id, rejected_right, rejected_wrong)
+        USING (round, run, problem_id, tree, rejected_id)
+    LEFT JOIN given_steps given_chosen(round, run, problem_id, tree, chosen_id)
+        USING (round, run, problem_id, tree, chosen_id)
+    LEFT JOIN given_steps given_rejected(round, run, problem_id, tree, rejected_id)
         USING (round, run, problem_id, tree, rejected_id)
 )
 SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,

@@ -5,6 +5,7 @@
 -- $prefer_corroborated: bool = true  Rank corroborated trajectories first, and only then by mean Q.
 -- $reviews: review_rule = "veto"  `veto` drops what a review contradicts, `agree` also what none confirms; or `ignore`.
 -- $reviewers: texts = []  Heed only these reviewers, or runs of `review`. Empty: all.
+-- $use_given_errors: bool = true  Heed the first errors that came with imported solutions.
 -- $max_chars: int = null  Leave out longer trajectories.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -22,6 +23,8 @@ WITH screened AS (
                 THEN 'label_source'  -- The verdict rests on none of `label_sources`.
             WHEN verdict IS DISTINCT FROM 'correct'
                 THEN 'not_correct'  -- The answer is wrong, missing or could not be graded.
+            WHEN $use_given_errors AND given_error >= 0
+                THEN 'given_error'  -- The file that it came from calls one of its steps wrong.
             WHEN list_has_any(flags, $without_flags)
                 THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
             WHEN length(text) > $max_chars
@@ -31,6 +34,7 @@ WITH screened AS (
     JOIN searched($min_pass_rate, $label_sources, $min_confidence) s USING (round, run, problem_id)
     LEFT JOIN (FROM reviewed_by($reviewers) WHERE $reviews <> 'ignore')
         USING (round, run, problem_id, tree, leaf_id)
+    LEFT JOIN given_errors() USING (round, run, problem_id, tree, leaf_id)
 ), deduplicated AS (
     SELECT * EXCLUDE (text_hash) REPLACE (coalesce(fault, CASE
         WHEN row_number() OVER copies > 1

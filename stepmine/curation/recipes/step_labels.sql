@@ -2,25 +2,32 @@
 --
 -- A Q-value is evidence, not truth. So a step counts as the first error only if the steps before it
 -- led to a correct answer, it led to none, and it differs in substance from the siblings that did.
--- Where the tree shows none, the first error is the one that `stepmine label` found.
+-- Where the tree shows none, the first error is the one that `stepmine label` found. One that came with
+-- an imported solution goes before both.
 --
 -- $min_wrong_leaves: int = 2  The fewest wrong answers that an error must have led to, unless no code follows it.
 -- $without_flags: flags = ["disputed", "fluke", "raised", "unused_step"]  Leave out trajectories with any of these flags.
 -- $prefer_corroborated: bool = true  Of a tree with corroborated trajectories, take no other correct ones.
 -- $reviews: review_rule = "veto"  `veto` drops what a review contradicts, `agree` also what none confirms; or `ignore`.
 -- $reviewers: texts = []  Heed only these reviewers, or runs of `review`. Empty: all.
+-- $use_given_errors: bool = true  Heed the first errors that came with imported solutions.
 -- $max_chars: int = null  Leave out longer trajectories.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
 -- $min_confidence: float = 0.5  The least share of the votes behind a consensus.
 
-WITH errors AS (
+WITH on_sound_paths AS (
+    SELECT DISTINCT round, run, problem_id, tree, unnest(node_ids) AS chosen_id
+    FROM trajectories WHERE verdict = 'correct' AND NOT list_has_any(flags, $without_flags)
+), errors AS (  -- A lucky answer shows neither that a prefix is right, nor that a sibling is wrong.
     SELECT round, run, problem_id, tree, rejected_id AS error_id,
         min(rejected_wrong_leaves) AS evidence
     FROM pairs
+    LEFT JOIN (SELECT *, true AS is_sound FROM on_sound_paths)
+        USING (round, run, problem_id, tree, chosen_id)
     WHERE kind = 'step' AND rejected_correct_leaves = 0
     GROUP BY ALL
-    HAVING bool_and(contrast = 'substance')
+    HAVING bool_and(contrast = 'substance') AND bool_or(is_sound)
 ), located AS (  -- No correct answer lies below an error, so a path holds at most one.
     SELECT round, run, problem_id, tree, leaf_id, list_position(node_ids, error_id) AS in_tree,
         evidence >= $min_wrong_leaves OR in_tree >= len(node_ids) - (action = 'answer')::INTEGER
@@ -39,7 +46,10 @@ WITH errors AS (
         AND NOT list_has_any(flags, list_append($without_flags, 'uncorroborated'))
 ), screened AS (
     SELECT round, run, problem_id, tree, leaf_id,
-        CASE WHEN verdict = 'wrong' THEN coalesce(by_label, in_tree) END AS first_error,  -- From 1.
+        CASE  -- From 1.
+            WHEN given_error IS NOT NULL THEN nullif(given_error + 1, 0)
+            WHEN verdict = 'wrong' THEN coalesce(by_label, in_tree)
+        END AS first_error,
         hash(steps[:coalesce(first_error, len(steps))]) AS text_hash,
         coalesce(wrong_at < coalesce(first_error, len(steps) + 1), false) AS finds_error,
         coalesce(right_until >= first_error, false) AS finds_none,
@@ -47,14 +57,17 @@ WITH errors AS (
         coalesce(s.drop_reason, CASE
             WHEN NOT list_contains($label_sources, label_source)
                 THEN 'label_source'  -- The verdict rests on none of `label_sources`.
+            WHEN length(text) > $max_chars
+                THEN 'too_long'  -- Over `max_chars`.
+            WHEN given_error >= 0 THEN NULL
             WHEN coalesce(verdict, '') NOT IN ('correct', 'wrong')
                 THEN 'not_graded'  -- The answer is missing, or could not be graded.
             WHEN list_has_any(flags, $without_flags)
                 THEN 'flag_' || list_min(list_intersect(flags, $without_flags))  -- In `without_flags`.
             WHEN has_corroborated AND list_contains(flags, 'uncorroborated')
                 THEN 'uncorroborated'  -- Its tree has corroborated solutions, and it is not one.
-            WHEN length(text) > $max_chars
-                THEN 'too_long'  -- Over `max_chars`.
+            WHEN verdict = 'wrong' AND given_error = -1
+                THEN 'given_right'  -- Its file finds no error, yet its answer is wrong.
             WHEN verdict = 'wrong' AND first_error IS NULL
                 THEN 'error_not_located'  -- Neither the tree nor `stepmine label` shows which step.
             WHEN NOT is_evident AND by_label IS NULL
@@ -70,6 +83,8 @@ WITH errors AS (
         SELECT * RENAME (first_error AS by_review) FROM reviewed_by($reviewers)
         WHERE $reviews <> 'ignore'
     ) USING (round, run, problem_id, tree, leaf_id)
+    LEFT JOIN (FROM given_errors() WHERE $use_given_errors)
+        USING (round, run, problem_id, tree, leaf_id)
     LEFT JOIN backed USING (round, run, problem_id, tree)
 )
 SELECT round, run, problem_id, tree, leaf_id, first_error,
