@@ -1,4 +1,4 @@
-"""Four rounds of self-evolution with a real policy of about a million parameters.
+"""Rounds of self-evolution with a real policy of about a million parameters.
 
 Run again with the same folder, it resumes.
 """
@@ -27,8 +27,8 @@ _MEASURES = ("Coverage", "Held-out pass@1", "PPM on held-out pairs", "PPM on tru
 _STYLES = (("#1f62a8", "o-"), ("#c8641b", "s--"), ("#2b8a6e", "^:"))
 
 
-def evolve(setting: Setting) -> tuple[Path, Series]:
-    workspace, result = setting.evolve(rounds=4)
+def evolve(setting: Setting, rounds: int) -> tuple[Path, Series]:
+    workspace, result = setting.evolve(rounds)
     series: Series = {name: [] for name in _MEASURES}
     series["Held-out pass@1"].append((0, *astuple(result.start)))
     rows = [["start", "", "", "", percent(*astuple(result.start)), *[""] * 5]]
@@ -73,6 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/evolution"))
     parser.add_argument("--seed", type=int, nargs="+", default=[2026])
+    parser.add_argument("--rounds", type=int, choices=range(1, 5), default=4)
     parser.add_argument("--warm-epochs", type=int, default=WARM_EPOCHS)
     parser.add_argument("--compare", nargs="*", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--plot", type=Path, help="by default, evolution.png in the folder")
@@ -84,9 +85,9 @@ def main() -> None:
     for seed in args.seed:
         started = time.monotonic()
         setting = Setting.prepare(args.folder.absolute(), seed, args.warm_epochs)
-        evolved, seeds[seed] = evolve(setting)
+        evolved, seeds[seed] = evolve(setting, args.rounds)
         minutes = (time.monotonic() - started) / 60
-        print(f"Seed {seed}: warm start and four rounds in {minutes:.0f} minutes.\n")
+        print(f"Seed {seed}: warm start and {args.rounds} rounds in {minutes:.0f} minutes.\n")
         plot(seeds, args.plot or args.folder / "evolution.png")
         for name in args.compare:
             COMPARISONS[name](setting, evolved)
