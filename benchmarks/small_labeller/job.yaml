@@ -3,11 +3,10 @@ policy:
   backend: server
   url: http://127.0.0.1:8000/v1
   model: HuggingFaceTB/SmolLM2-360M-Instruct
-  api: chat
   format: prose
   prompt_file: prompt.txt
   temperature: 0.7
-  max_step_tokens: 400
+  max_step_tokens: 200
   timeout_seconds: 7200
 label:
   completions: 24
