@@ -31,7 +31,7 @@ async def labelled_rows(
         choices = await Choices.of(tree, selection, grader.same, seed) if selection else None
         for leaf in tree.forget_rewards():
             golds = problem.answers or (choices.consensus(leaf) if choices else ())
-            tree.end_rollout(leaf, await GoldVerifier(grader, golds)(leaf))
+            tree.end_rollout(leaf, await GoldVerifier(grader, problem.question, golds)(leaf))
         if choices:
             key = {"run": run, "problem_id": problem.problem_id, "tree": index}
             for table, own in choices.rows(bool(problem.answers), seed).items():

@@ -128,10 +128,10 @@ class Regrader(AsyncExitStack):
         (outcome,) = stored["outcomes"]
         question, golds = self._problems[outcome["problem_id"]]
         golds = golds or outcome["graded_against"] or ()
-        problem = Problem(outcome["problem_id"], "", tuple(golds))
+        problem = Problem(outcome["problem_id"], question, tuple(golds))
         retrievals = stored.get("retrievals", [])
         trees = unlabelled_trees(format, question, stored["nodes"], passages_of(retrievals))
-        verifier = GoldVerifier(task, problem.answers)
+        verifier = GoldVerifier(task, question, problem.answers)
         await grade_unrewarded(trees[0], stored.get("recordings", ()), verifier)
         run, prompt_tokens = outcome["run"], outcome["prompt_tokens"]
         rows = await labelled_rows(run, problem, trees, prompt_tokens, task, selection, sandbox)

@@ -1,7 +1,7 @@
 """What the search needs of its tools. Implementations retry their own faults, then raise."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
@@ -66,6 +66,12 @@ class Grader(Protocol):
 
     async def same(self, first: str, second: str) -> bool:
         """Whether two predictions are shown to be the same answer. Symmetric; False in doubt."""
+
+
+def grader_for(grader: Grader, question: str) -> Grader:
+    """The grader of one problem. One that reads questions returns it from `for_question`."""
+    for_question: Callable[[str], Grader] | None = getattr(grader, "for_question", None)
+    return for_question(question) if for_question else grader
 
 
 class Task(Grader, Protocol):

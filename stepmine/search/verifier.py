@@ -5,7 +5,7 @@ from typing import Protocol
 
 from more_itertools import unique_everseen
 
-from stepmine.schemas.protocols import Grader
+from stepmine.schemas.protocols import Grader, grader_for
 from stepmine.schemas.records import Grade, Verdict
 from stepmine.search.outputs import printed_values
 from stepmine.search.tree import Node
@@ -22,8 +22,8 @@ class Verifier(Protocol):
 class GoldVerifier:
     """Grades each answer once, and with it the output that the code printed."""
 
-    def __init__(self, grader: Grader, golds: Sequence[str]) -> None:
-        self._grader = grader
+    def __init__(self, grader: Grader, question: str, golds: Sequence[str]) -> None:
+        self._grader = grader_for(grader, question)
         self._golds = golds
 
     async def __call__(self, leaf: Node) -> Grade | None:

@@ -1,4 +1,4 @@
-"""Labelled pairs of gold and prediction. Both files are model-written and model-labelled."""
+"""Labelled pairs of gold and prediction. The files are model-written and model-labelled."""
 
 import json
 import math
@@ -37,6 +37,20 @@ def test_answer_cases():
         if verdict != ("correct" if case["equivalent"] else refusal):
             misses.append((case, verdict))
     assert misses == []
+
+
+def test_faults_seen_on_public_files():
+    allowed = {"not_wrong": {"correct", "undecided"}, "not_correct": {"wrong", "undecided"}}
+    for line in (HERE / "public_faults.jsonl").read_text(encoding="utf-8").splitlines():
+        case = json.loads(line)
+        verdict = judge(case["gold"], case["predicted"])
+        assert verdict in allowed.get(case["expected"], {case["expected"]}), case
+
+
+def test_a_solution_may_be_longer_than_an_answer():
+    solution = "We add one more. " * 1000 + r"So it is \boxed{26}."
+    assert (judge("26", solution), judge("27", solution)) == ("correct", "wrong")
+    assert judge("26", "We add one more. " * 100_000 + solution) == "undecided"
 
 
 @pytest.mark.parametrize("section", OWN_CASES)

@@ -1,6 +1,8 @@
 """Properties of the parser and the comparison, with sympy and Python as independent printers."""
 
+from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 
 import sympy
 from hypothesis import assume, given, settings
@@ -65,10 +67,15 @@ def test_a_float_is_correct_and_its_near_misses_are_wrong(constant):
 
 @seeded
 @given(st.fractions(1, 1000, max_denominator=99), st.integers(1, 12))
-def test_a_rounded_gold_is_forgiven_from_five_decimals(value, places):
-    gold = f"{float(value):.{places}f}"
-    assume(Fraction(gold) != value and not gold.endswith("0"))
-    assert judge(gold, str(value)) == ("correct" if places >= 5 else "wrong")
+def test_a_rounding_is_never_wrong_and_two_more_in_its_last_place_is(value, places):
+    rounded = f"{float(value):.{places}f}"
+    assume(Fraction(rounded) != value and not rounded.endswith("0"))
+    allowed = {"correct"} if places >= 5 else {"correct", "undecided"}
+    assert judge(rounded, str(value)) in allowed
+    assert judge(str(value), rounded) != "wrong"
+    miss = str(Decimal(rounded) + 2 * Decimal(10) ** -places)
+    if places < 9 and not miss.endswith("0"):  # Else it may be a float's noise, or coarser.
+        assert judge(miss, str(value)) == judge(str(value), miss) == "wrong"
 
 
 decimals = st.one_of(st.integers(), st.floats(allow_nan=False, allow_infinity=False)).map(repr)
@@ -100,6 +107,7 @@ def test_sets_of_reals_compare_as_sympy_does(first, second):
 @seeded
 @given(st.lists(rationals, min_size=3, max_size=5, unique=True), st.data())
 def test_order_matters_in_a_tuple_and_not_in_a_list(values, data):
+    assume(all(b - a > 0.5 for a, b in pairwise(sorted(values))))  # None is another, rounded.
     shuffled = data.draw(st.permutations(values))
     listed = ", ".join(map(latex, values))
     assert judge(listed, str(shuffled)) == "correct"
@@ -110,7 +118,7 @@ def test_order_matters_in_a_tuple_and_not_in_a_list(values, data):
 PIECES = (
     r"0 1 23 4.5 1e9 x y e i pi oo + - * / ^ _ ! , : = < \le ( ) [ ] { } \{ \} | & % $ ° \\ \pm "
     r"\frac \sqrt \sin \log \text{ \boxed{ \cup \in \begin{pmatrix} \end{pmatrix} or and cm is "
-    r"Eq( Interval( Matrix( A apples ² ½ '"
+    r"Eq( Interval( Matrix( A apples ² ½ ' ; (1) f( N \mu 万 ① \pir"
 )
 noise = st.one_of(
     st.lists(st.sampled_from([*PIECES.split(), " ", "\n"]), max_size=8).map("".join),

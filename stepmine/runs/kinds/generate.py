@@ -74,7 +74,7 @@ class Generate:
         self, problem: Problem, tools: Tools, passages: Sequence[str] = ()
     ) -> list[Tree]:
         """The expander is given the question, and only the verifier the gold."""
-        verifier = GoldVerifier(tools.task, problem.answers)
+        verifier = GoldVerifier(tools.task, problem.question, problem.answers)
         seed = derive_seed(self.job.seed, self.job.round, problem.problem_id)
         trees: list[Tree] = []
         for index in range(self.job.search.trees):

@@ -24,6 +24,7 @@ from stepmine.runs.notes import (
 from stepmine.runs.plan import RunPlan, used_settings
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
+from stepmine.schemas.protocols import grader_for
 from stepmine.schemas.records import Problem, Rows
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Node
@@ -87,7 +88,8 @@ class Label:
         seed = derive_seed(self.job.seed, self.kind, problem.problem_id, drawn_before)
         room = spec.max_depth + max(node.depth for node in tree.nodes)
         expander = tools.expander(tree, spec.model_copy(update={"max_depth": room}), seed)
-        notes = await errors.find(Completer(expander, tools.task, golds), self.job.label)
+        completer = Completer(expander, grader_for(tools.task, problem.question), golds)
+        notes = await errors.find(completer, self.job.label)
 
         spent = {"generated_tokens": tree.generated_tokens, "prompt_tokens": tree.prompt_tokens}
         totals = {name: spent[name] + sum(row[name] for row in before) for name in spent}

@@ -8,6 +8,7 @@ from stepmine.tasks.math import quantities, tree, words
 from stepmine.tasks.math.regions import compare_regions, may_be_interval
 from stepmine.tasks.math.relations import assignment, compare_relations
 from stepmine.tasks.math.scalars import compare_scalars, infinite_sign
+from stepmine.tasks.math.selections import compare_selections, is_option
 from stepmine.tasks.math.tree import (
     Apply,
     Choice,
@@ -48,6 +49,8 @@ def compare(gold: Tree, predicted: Tree) -> Verdict:
     pair = gold, predicted
     if isinstance(gold, Choice) or isinstance(predicted, Choice):
         return _choices(gold, predicted)
+    if (verdict := compare_selections(gold, predicted)) is not None:
+        return verdict
     if any(map(_is_region, pair)):
         return _regions(gold, predicted)
     if isinstance(gold, Matrix) or isinstance(predicted, Matrix):
@@ -61,12 +64,15 @@ def compare(gold: Tree, predicted: Tree) -> Verdict:
     if named := assignment(predicted):
         return compare(gold, named[1])
     if isinstance(gold, Group):
-        if _named(gold) and is_scalar(predicted) and not _is_option(predicted):
+        if _named(gold) and is_scalar(predicted) and not is_option(predicted):
             return WRONG
         return _group_and_one(gold, predicted)
     if isinstance(predicted, Group):
         return _group_and_one(predicted, gold)
-    return _values(gold, predicted)
+    verdict = _values(gold, predicted)
+    # An option's letter against a value: the value may be that option's.
+    is_mixed = any(map(is_option, pair)) and not all(isinstance(side, Symbol) for side in pair)
+    return UNDECIDED if verdict is WRONG and is_mixed else verdict
 
 
 def _simplified(item: Tree) -> Tree:
@@ -112,11 +118,7 @@ def _values(gold: Tree, predicted: Tree) -> Verdict:
         return UNDECIDED
     if not isinstance(predicted, Quantity | tree.Scalar):
         return UNDECIDED
-    verdict = quantities.compare_quantities(gold, predicted)
-    # An option's letter against a value: the value may be that option's.
-    if verdict is WRONG and (_is_option(gold) or _is_option(predicted)):
-        return UNDECIDED
-    return verdict
+    return quantities.compare_quantities(gold, predicted)
 
 
 def _sum_of_unknowns(gold: Tree, predicted: Tree) -> Verdict:
@@ -151,18 +153,14 @@ def _symbols(value: tree.Scalar) -> list[Symbol]:
     return [node for node in tree.walk(value) if isinstance(node, Symbol)]
 
 
-def _is_option(item: Tree) -> bool:
-    return isinstance(item, Symbol) and len(item.name) == 1 and item.name in "ABCDEFGH"
-
-
 def _choices(gold: Tree, predicted: Tree) -> Verdict:
     if isinstance(gold, Choice) and isinstance(predicted, Choice):
         letters = verdict_of(gold.letter == predicted.letter)
         return letters if letters is compare(gold.value, predicted.value) else UNDECIDED
     if isinstance(gold, Choice):
-        return compare(Symbol(gold.letter) if _is_option(predicted) else gold.value, predicted)
+        return compare(Symbol(gold.letter) if is_option(predicted) else gold.value, predicted)
     assert isinstance(predicted, Choice)
-    return compare(gold, Symbol(predicted.letter) if _is_option(gold) else predicted.value)
+    return compare(gold, Symbol(predicted.letter) if is_option(gold) else predicted.value)
 
 
 def _equations(gold: Relation, predicted: Relation) -> Verdict:
@@ -275,6 +273,10 @@ def _rows(item: Tree) -> list[tuple[Tree, ...]]:
 
 
 def _groups(gold: Group, predicted: Group) -> Verdict:
+    if gold.may_be_ordered and not any(isinstance(item, Relation) for item in gold.items):
+        verdict = _groups(Group("", gold.items), predicted)
+        in_order = predicted.brackets != "{}" and _ordered(gold.items, predicted.items) is CORRECT
+        return CORRECT if in_order else doubt(verdict)
     ours, theirs = _named(gold), _named(predicted)
     if ours and theirs:
         if ours.keys() == theirs.keys():
@@ -331,7 +333,7 @@ def _group_and_one(group: Group, one: Tree) -> Verdict:
         return CORRECT if means_none and not group.items else UNDECIDED
     if not isinstance(one, Quantity | tree.Scalar | Relation):
         return UNDECIDED
-    if _is_option(one) and not all(map(_is_option, group.items)):
+    if is_option(one) and not all(map(is_option, group.items)):
         return UNDECIDED
     if group.brackets == "()" and is_scalar(one) and _may_be_vector(one):
         return UNDECIDED

@@ -41,7 +41,7 @@ class Cursor:
 
     def split_digit(self) -> None:
         """Make the next digit a token of its own, as TeX does in `\\frac12`."""
-        kind, text, _ = self.token
+        kind, text = self.token[:2]
         if kind is Kind.NUMBER and len(text) > 1 and text.isdigit():
             digits = [Token(kind, text[0]), Token(kind, text[1:])]
             self.tokens[self.position : self.position + 1] = digits

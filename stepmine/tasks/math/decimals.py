@@ -1,14 +1,14 @@
-"""Decimal literals, and the only differences that are forgiven: float noise and a rounded gold."""
+"""Decimal literals, and the noise of floats, which is forgiven."""
 
 import re
 from collections.abc import Sequence
 from fractions import Fraction
 
 from stepmine.schemas.records import Verdict
+from stepmine.tasks.math.rounding import ROUNDED_DECIMALS, judge_rounding
 from stepmine.tasks.math.tree import Number
-from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, verdict_of
+from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, any_of, verdict_of
 
-ROUNDED_DECIMALS = 5
 # A float with rounding noise prints 15 digits or more, and gets the wider tolerance. One of 12 to
 # 14 digits may be such a float that ends in zeros, and may be off by a single rounding.
 _FULL_DIGITS, _NOISE, _MAYBE_NOISE = 15, Fraction(1, 10**11), Fraction(1, 10**9)
@@ -28,6 +28,7 @@ def read_decimal(text: str, *, in_array: bool = False) -> Number:
     whole, point, decimals = mantissa.partition(".")
     if not point and not exponent:
         return Number(Fraction(int(whole)))
+    written = len(decimals) - int(exponent or 0)
     decimals = decimals.rstrip("0")
     digits = (whole + decimals).lstrip("-0")
     places = len(decimals) - int(exponent or 0)
@@ -36,7 +37,7 @@ def read_decimal(text: str, *, in_array: bool = False) -> Number:
     shown = len(digits.rstrip("0"))
     if in_array and shown > ROUNDED_DECIMALS and abs(value) <= _RESIDUE[1]:
         shown = _FULL_DIGITS  # NumPy cut off the digits that would mark this as noise.
-    return Number(value, shown, places, in_array and len(decimals) in (7, 8))
+    return Number(value, shown, places, in_array and len(decimals) in (7, 8), written)
 
 
 def is_plain(text: str) -> bool:
@@ -52,24 +53,21 @@ def compare_plain(gold: str, predicted: str) -> Verdict | None:
     first, second = read_decimal(gold), read_decimal(predicted)
     gap = abs(first.value - second.value)
     size = min(abs(first.value), abs(second.value))
-    return judge_gap(gap, size, [first, second], gold=first)
+    verdict = judge_gap(gap, size, [first, second])
+    if verdict is CORRECT or gap > size:
+        return verdict
+    as_gold = judge_rounding(first, second.value, is_gold=True)
+    return any_of([verdict, as_gold, judge_rounding(second, first.value, is_gold=False)])
 
 
 def judge_gap(
-    gap: Fraction,
-    size: Fraction,
-    literals: Sequence[Number],
-    *,
-    gold: Number | None = None,
-    constant: bool = True,
+    gap: Fraction, size: Fraction, literals: Sequence[Number], *, constant: bool = True
 ) -> Verdict:
     """Judge two values that lie `gap` apart, the smaller being of magnitude `size`.
 
-    `literals` are the numbers written in both, and `gold` is given where it is a lone literal.
+    `literals` are the numbers written in both.
     """
     if not gap:
-        return CORRECT
-    if gold and _is_rounded(gold) and 2 * gap * 10**gold.places <= 1:
         return CORRECT
     if any(number.clipped and 2 * gap <= Fraction(10) ** -number.places for number in literals):
         return CORRECT
@@ -94,7 +92,3 @@ def judge_gap(
     if error <= _NOISE and not handwritten:
         return CORRECT
     return UNDECIDED if error <= _MAYBE_NOISE else WRONG
-
-
-def _is_rounded(gold: Number) -> bool:
-    return min(gold.digits, gold.places) >= ROUNDED_DECIMALS

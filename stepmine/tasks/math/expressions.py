@@ -76,7 +76,7 @@ class ExpressionParser(Cursor, ABC):
         return _multiply(factors)
 
     def _at_factor(self) -> bool:
-        kind, text, _ = self.token
+        kind, text = self.token[:2]
         if kind is Kind.NUMBER:
             return self.peek(-1).kind is not Kind.NUMBER and self.peek(-1).text != "°"
         if kind is Kind.SIGN:
@@ -129,7 +129,7 @@ class ExpressionParser(Cursor, ABC):
         return exponent
 
     def _atom(self) -> Tree:
-        kind, text, _ = self.token
+        kind, text = self.token[:2]
         if kind is Kind.NUMBER:
             return self._number(self.advance().text)
         if kind is Kind.LETTER:
@@ -180,7 +180,7 @@ class ExpressionParser(Cursor, ABC):
 
     def _symbol(self) -> Symbol:
         is_argument = self.peek(-1).text in (r"\frac", "^", "sqrt") or self.token.text == "pi"
-        name = self.advance().text
+        _, name, _, run = self.advance()
         if self.take("_"):
             name += "_" + (self.raw_group("{", "}") if self.at("{") else self.advance().text)
         elif self.token.text.isdigit() and not self.token.spaced and not is_argument:
@@ -192,8 +192,12 @@ class ExpressionParser(Cursor, ABC):
             self.peek(3).text == "=" or (self.peek(3).text, self.peek(-3).text) == (",", "Eq")
         )
         if self.at("(") and (defined or name in ("f", "g")):
-            name += f"({self.raw_group('(', ')')})"
-        return Symbol(name)
+            start, arguments = self.position, tuple(self.arguments())
+            name += "".join(token.text for token in self.tokens[start : self.position])
+            return Symbol(name, arguments=arguments)
+        # `P(3)` and `φ(n)` are more likely functions than products.
+        is_applied = self.at("(") and self.peek(2).text == ")" and name not in tree.CONSTANTS
+        return Symbol(name, name if is_applied else run)
 
     def _figure(self, command: str) -> Symbol:
         """A named segment, vector or angle is one unknown."""

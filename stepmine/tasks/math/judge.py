@@ -5,10 +5,13 @@ from functools import lru_cache
 
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math import readings
-from stepmine.tasks.math.compare import compare
+from stepmine.tasks.math.as_asked import compare_as_asked
+from stepmine.tasks.math.asked import ANYTHING, Asked
+from stepmine.tasks.math.boxes import boxed_answers
+from stepmine.tasks.math.functions import respelt
 from stepmine.tasks.math.notation import PROSE, clean
 from stepmine.tasks.math.phrases import is_phrase, same_but_for_case, same_words
-from stepmine.tasks.math.quick import quick_verdict
+from stepmine.tasks.math.quick import LONGEST_SOLUTION, quick_verdict
 from stepmine.tasks.math.readings import UNLIKELY, Reading
 from stepmine.tasks.math.tree import UnreadableAnswer
 from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, all_of, any_of, doubt
@@ -18,9 +21,19 @@ _LAYOUT = re.compile(rf"{PROSE}|(?<!\d)\s|\s(?![\s\d])")
 _read_gold = lru_cache(maxsize=1024)(readings.read_gold)
 
 
-def judge(gold: str, predicted: str) -> Verdict:
+def judge(gold: str, predicted: str, asked: Asked = ANYTHING) -> Verdict:
     """Any verdict but TIMEOUT. It has no time limit of its own: the caller must set one."""
-    verdict = _judge_value(gold, predicted)
+    verdict = _judge_answer(gold, predicted, asked)
+    is_worth_reading = verdict is not CORRECT and len(predicted) <= LONGEST_SOLUTION
+    if not (is_worth_reading and (boxed := boxed_answers(predicted))):
+        return verdict
+    # Earlier boxes may hold the other parts of the answer.
+    last, *every = (_judge_answer(gold, answer, asked) for answer in boxed)
+    return any_of([last, *map(doubt, every)])
+
+
+def _judge_answer(gold: str, predicted: str, asked: Asked) -> Verdict:
+    verdict = _judge_value(gold, predicted, asked)
     if verdict is CORRECT or not readings.is_gold_phrase(gold):
         return verdict
     if same_but_for_case(gold, predicted):  # The parser took the `A` of `A bridge` for a variable.
@@ -32,9 +45,11 @@ def judge(gold: str, predicted: str) -> Verdict:
     return CORRECT if same_words(gold, predicted) else UNDECIDED
 
 
-def _judge_value(gold: str, predicted: str) -> Verdict:
-    if verdict := quick_verdict(gold, predicted):
+def _judge_value(gold: str, predicted: str, asked: Asked) -> Verdict:
+    if verdict := quick_verdict(gold, predicted, asked):
         return verdict
+    if len(predicted.strip()) > readings.MAX_CHARACTERS:
+        return UNDECIDED
     try:
         golds = _read_gold(gold)
     except UnreadableAnswer:
@@ -44,10 +59,11 @@ def _judge_value(gold: str, predicted: str) -> Verdict:
     said = _bare(predicted)
     if said in readings.NOTHING:
         return Verdict.NO_ANSWER
-    verdict = _best_match(golds, predicted)
+    verdict = _best_match(golds, predicted, asked)
     if verdict is not CORRECT and readings.BARE_LOG.search(gold) and _PYTHON_LOG.search(predicted):
         # The gold's \log has no stated base, so a printed log(...) may be that same function.
-        verdict = any_of([verdict, _best_match(golds, _PYTHON_LOG.sub(r"\\log(", predicted))])
+        as_gold = _PYTHON_LOG.sub(r"\\log(", predicted)
+        verdict = any_of([verdict, _best_match(golds, as_gold, asked)])
     # Python prints None where a function returned nothing.
     return Verdict.NO_ANSWER if said == "none" and verdict is not CORRECT else verdict
 
@@ -75,16 +91,16 @@ def _bare(text: str) -> str:
     return clean(text).replace(PROSE, "").lower()
 
 
-def _best_match(golds: list[Reading], predicted: str) -> Verdict:
+def _best_match(golds: list[Reading], predicted: str, asked: Asked) -> Verdict:
     try:
         predictions = readings.read_prediction(predicted)
     except UnreadableAnswer:
         return UNDECIDED
-    return any_of(_match(gold, prediction) for gold in golds for prediction in predictions)
+    return any_of(_match(gold, prediction, asked) for gold in golds for prediction in predictions)
 
 
-def _match(gold: Reading, predicted: Reading) -> Verdict:
-    verdict = compare(gold.tree, predicted.tree)
+def _match(gold: Reading, predicted: Reading, asked: Asked = ANYTHING) -> Verdict:
+    verdict = compare_as_asked(gold.tree, respelt(predicted.tree, gold.tree), asked)
     return doubt(verdict) if gold.stretch + predicted.stretch >= UNLIKELY else verdict
 
 

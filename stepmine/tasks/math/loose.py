@@ -30,6 +30,8 @@ _GUESSES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"^{_AMOUNT}%? +{PROSE}?{_DOWNWARD}$", r"-\1"),
     # The value again, or its working: `1/2 (0.5)`, `72 (48 + 24)`.
     (r"^(.*\S) \([-+*/\d. ]+%?\)$", r"\1"),
+    # The value, and then its option's letter.
+    (rf"^(.*\S) +\({PROSE}?[A-H]\)$", r"\1"),
     (rf"^(\d+) +{PROSE}?and +(\d+/\d+|\\[dt]?frac.*)$", r"\1 + \2"),
     (r"(?<=\d) ?[xX] ?(?=\d)", "*"),
     (r"^(\d+) ?C ?(\d+)$", r"\\binom{\1}{\2}"),
@@ -46,6 +48,8 @@ _GUESSES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"^\[[^\[\];]+(?:;[^\[\];]+)+\]$", lambda m: f"[{m[0].replace(';', '], [')}]"),
     # A float written as a fraction, rounding noise and all, as by `Fraction(0.1)` or `nsimplify`.
     (r"^(?:Fraction\()?(-?\d{1,30})(?:/|, )([1-9]\d{14,30})\)?$", _as_float),
+    # sympy's `factorint`, which gives each prime with its power.
+    (r"^\{\d+: \d+(?:, \d+: \d+)*\}$", lambda m: m[0][1:-1].replace(":", "**").replace(",", "*")),
     # What a numerical solver leaves of an imaginary part.
     (r" ?[-+] ?\d\.\d*e-(?:1[3-9]|[2-9]\d)\*[iI]\b", ""),
 ]

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from stepmine.tasks.math.commands import with_spaces
+
 PROSE = "`"
 """Put before each word that came from \\text{...}, so that `\\text{m}` is not the variable m."""
 
@@ -16,6 +18,8 @@ _CHARACTERS = str.maketrans(
         "∪": r"\cup ", "∩": r"\cap ", "∈": r"\in ", "∠": r"\angle ", "∖": r"\setminus ",
         "⌊": r"\lfloor ", "⌋": r"\rfloor ", "⌈": r"\lceil ", "⌉": r"\rceil ", "⟨": "(", "⟩": ")",
         "∧": r"\land ", "∨": r"\lor ", "ⅈ": "i", "ℯ": "e", "¢": " cents", "、": ",", "。": ".",
+        "或": " or ", "和": " and ", "且": " and ", "℃": "°C", "℉": "°F",
+        **{chr(ord("①") + index): f"({index + 1})" for index in range(9)},
     }
 )  # fmt: skip
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+")
@@ -40,6 +44,7 @@ _PROSE_WORD = re.compile(rf"(?<![\\A-Za-z0-9{PROSE}])(?![ei]\b)(?=[A-Za-z])")
 _REWRITES = [
     (needle, re.compile(pattern), replacement)
     for needle, pattern, replacement in [
+        ("$)", r"(?<=\d) ?\(\\?\$\)", " dollars"),
         ("$", r"(?<!\\)\$\s*,\s*\$", ", "),
         ("$", r"(?<!\\)\$", ""),
         ("\\", r"(?<!\\)\\[()\[\]]", ""),
@@ -59,7 +64,8 @@ _REWRITES = [
         ("dot", r"(?<=[\d.])\\dot\{(\d)\}(?:(\d*)\\dot\{(\d)\})?", r"\\overline{\1\2\3}"),
         ("...", r"(?<=[\d.])(\d{1,6}?)\1{2,}\.\.\.$", r"\\overline{\1}"),
         ("cases", r"^\\begin\{cases\}([^&]*)\\\\([^&]*)\\end\{cases\}$", r"\1, \2"),
-        (" (", r"(?<=\d) \(([a-z]{3,}(?: [a-z]+)*)\)$", r" \1"),
+        ("prime", r"\^\{\s*\\prime\s*\\prime\s*\}", "''"),
+        ("prime", r"\^\{\s*\\prime\s*\}|\^\\prime", "'"),
         ("{(", r"\b([A-Za-z])\{(\([^()]*\))\}", r"\1\2"),  # sympy's f{(x)}.
         ("\\", r"\\%", "%"),
         ("{", r"(?<![\^_\w}])\{\s*\}(?=°)", ""),
@@ -92,6 +98,7 @@ def clean(text: str) -> str:
         text = _MARKDOWN.sub(r"\1", text)
     if "'" in text or '"' in text:
         text = _QUOTES.sub("", text)
+    text = with_spaces(text)
     for needle, pattern, replacement in _REWRITES:
         if needle in text:
             text = pattern.sub(replacement, text)
@@ -111,7 +118,7 @@ def mend_braces(text: str) -> str:
 
 def _is_one_open_wrapper(text: str) -> bool:
     match = _WRAPPER.match(text)
-    return bool(match and _closing_brace(text, match.end()) is None) or bool(
+    return bool(match and closing_brace(text, match.end()) is None) or bool(
         re.search(r"\\text\s*\{[A-Za-z ]+$", text)
     )
 
@@ -123,14 +130,14 @@ def _fold_unicode(text: str) -> str:
     text = _SUPERSCRIPTS.sub(lambda match: f"^{{{fold(match[0])}}}", text)
     text = _SUBSCRIPTS.sub(lambda match: f"_{{{fold(match[0])}}}", text)
     text = _VULGAR_FRACTION.sub(lambda m: r"\frac{" + fold(m[0]).replace("/", "}{") + "}", text)
-    text = fold(text.translate(_CHARACTERS))
+    text = fold(text.replace("或者", "或").translate(_CHARACTERS))
     return _GREEK.sub(lambda match: f"\\{unicodedata.name(match[0]).split()[-1].lower()} ", text)
 
 
 def _unwrap(text: str) -> str:
     position = 0
     while match := _WRAPPER.search(text, position):
-        end = _closing_brace(text, match.end())
+        end = closing_brace(text, match.end())
         if end is None:
             break
         content, position = text[match.end() : end], match.start()
@@ -150,7 +157,7 @@ def _needs_group(content: str, before: str) -> bool:
     return bool(re.search(r"[\d)}*/-]\s*$", before[-8:])) and any(s in content for s in "+-")
 
 
-def _closing_brace(text: str, start: int) -> int | None:
+def closing_brace(text: str, start: int) -> int | None:
     depth = 1
     for match in _BRACE.finditer(text, start):
         depth += (match[0] == "{") - (match[0] == "}")

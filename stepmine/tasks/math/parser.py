@@ -1,6 +1,7 @@
 """Parse a whole answer: lists, conditions, sets, matrices and units around the arithmetic."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from stepmine.tasks.math import calls, tree, units
 from stepmine.tasks.math.expressions import ExpressionParser
@@ -46,6 +47,8 @@ class _Parser(ExpressionParser):
         if self.token.kind is not Kind.END:
             raise self.unexpected()
         answer = _bare_list(items)
+        if isinstance(answer, Group) and any(token.source == ";" for token in self.tokens):
+            answer = replace(answer, may_be_ordered=not answer.brackets)
         signs = {token.text for token in self.tokens} & {"±", "∓"}
         return expand(answer, tied="∓" in signs) if signs else answer
 
@@ -148,18 +151,18 @@ class _Parser(ExpressionParser):
             if isinstance(amount, Apply) and amount.function == "add":
                 raise UnreadableAnswer("its percent sign may cover the sum or only the last term")
             words.append("%")
-        words += self._unit_words()
+        words += self._unit_words("".join(words))
         if not words:
             return amount
         if len(words) > 1 and words[0] == "$" and words[1] in units.MULTIPLIERS:
             del words[0]
         return Quantity(tree.scalar(amount), units.checked(" ".join(words)))
 
-    def _unit_words(self) -> list[str]:
+    def _unit_words(self, sign: str) -> list[str]:
         words: list[str] = []
         while True:
             if self.token.kind is Kind.WORD:
-                words.append(self.advance().text.lower())
+                words.append(units.spelling(self.advance().text, words[-1] if words else sign))
                 self.take(".")
             elif self.at("/", "-") and self.peek(1).kind is Kind.WORD:
                 words += ["/"] if self.advance().text == "/" else []

@@ -12,9 +12,10 @@ from typing import Literal
 from stepmine.schemas.errors import GraderUnavailable
 from stepmine.schemas.records import Verdict
 from stepmine.subprocesses import child_environment
+from stepmine.tasks.math.asked import Asked
 
-Question = tuple[Literal["judge", "agree"], str, str]
-"""A function of the judge module, and its two texts."""
+Question = tuple[Literal["judge", "agree"], str, str, Asked]
+"""A function of the judge module, its two texts, and what the problem asks of their form."""
 
 _RETRY_PAUSES = (0, 0.2)
 # A comparison is limited in CPU time. This wall-clock limit catches a process that gets no CPU.

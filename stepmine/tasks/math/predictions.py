@@ -4,7 +4,7 @@ import asyncio
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple, TextIO
 
@@ -13,7 +13,7 @@ from stepmine.problems.rows import Reason, Rejection
 from stepmine.problems.text import READ_ERRORS
 from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import resolve
-from stepmine.schemas.protocols import Grader
+from stepmine.schemas.protocols import Grader, grader_for
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math import open_grader
 
@@ -47,7 +47,12 @@ def grade_predictions(file: str, out: TextIO) -> Counter[str]:
 
 
 async def _grade_all(grader: Grader, rows: list[_Row]) -> list[Verdict]:
-    return await asyncio.gather(*(grader.grade(row.golds, row.predicted or "") for row in rows))
+    def grade(row: _Row) -> Awaitable[Verdict]:
+        question = row.fields.get("question")
+        own = grader_for(grader, question) if isinstance(question, str) else grader
+        return own.grade(row.golds, row.predicted or "")
+
+    return await asyncio.gather(*map(grade, rows))
 
 
 def _write(out: TextIO, rows: list[_Row], verdicts: list[Verdict]) -> None:

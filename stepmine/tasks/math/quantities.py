@@ -54,6 +54,10 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
         turned = tree.divide(apply("multiply", degrees, tree.PI), integer(180))
         if amounts is WRONG and compare_scalars(turned, radians) is not WRONG:
             return UNDECIDED
+    physical = [unit for unit in (first, second) if unit and units.is_physical(unit)]
+    if amounts is WRONG and physical and not (unit_a and unit_b):
+        size = physical[0].size  # `12 μC` may be printed as 1.2e-05.
+        return doubt(compare_scalars(*((_scaled(a, size), b) if first else (a, _scaled(b, size)))))
     if not unit_a or not unit_b or _nouns(unit_a) == _nouns(unit_b):
         return amounts
     if not first or not second:
@@ -62,6 +66,8 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
         return amounts
     if first.dimensions == second.dimensions:
         return doubt(compare_scalars(_scaled(a, first.size), _scaled(b, second.size)))
+    if physical and len(first.dimensions + second.dimensions) > 2:
+        return UNDECIDED  # `N m` is `J`.
     # `$5 per hour` may be `$5`, and `units` may stand for any unit.
     shared = set(first.dimensions) & set(second.dimensions)
     generic = ("unit" in unit_a) != ("unit" in unit_b)

@@ -11,7 +11,9 @@ from stepmine.tasks.math.decimals import is_plain
 from stepmine.tasks.math.notation import PROSE, clean, mend_braces
 from stepmine.tasks.math.parser import parse
 from stepmine.tasks.math.phrases import MAX_GOLD_WORDS, is_phrase
+from stepmine.tasks.math.selections import read_selection
 from stepmine.tasks.math.tree import Choice, Clock, Group, Numeral, Tree, UnreadableAnswer, Words
+from stepmine.tasks.math.unit_marks import as_unit, mark_units
 
 MAX_CHARACTERS = 4000
 
@@ -55,12 +57,14 @@ _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 _EULER = re.compile(r"(?<![\d.])(\d+)e(?=[-+][1-9])")
-_LETTER_UNIT = re.compile(r"((?:\w+ ?= ?)?-?[\d./]+)( ?)([mgshlL](?:/[sh])?(?:\^\{?[23]\}?)?)")
 _SPACED_VARIABLE = re.compile(r"(?<=\d) (?=[A-Za-z]\$)")
-_ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?((?: +{PROSE}?[a-z]{{4,}})?)")
+_ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?((?: +{PROSE}?[a-z]{{3,}})*)")
 _FOR_ALL = re.compile(
     r"^(\w\((\w)\) ?=[^,=]+?),? +(?:`?for `?(?:all|every)|\\forall) +(?:`?real +)?`?\2"
     r"(?: ?\\in ?\\mathbb\{R\})?$"
+)
+_PART_LABEL = re.compile(
+    rf"(?:^|[,;.\n] *(?:{PROSE}?and )?|(?<=[\w}}]) +)\({PROSE}?([1-9a-h])\)(?![+*/^]|-? ?$) *"
 )
 BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
 
@@ -166,7 +170,7 @@ def _read(text: str, *, is_gold: bool) -> list[Reading]:
     in_array = "array(" in text or bool(_ARRAY.fullmatch(text))
     readings: list[Reading] = []
     faults: list[UnreadableAnswer] = []
-    for variant, stretch in _variants(_from_python(text), is_gold):
+    for variant, stretch in _variants(_from_python(mark_units(_without_labels(text))), is_gold):
         try:
             likely, *others = parse(variant, in_array=in_array)
         except UnreadableAnswer as fault:
@@ -189,6 +193,8 @@ def _special_form(marked: str, is_gold: bool) -> Tree | None:
         digits, base = match[1].upper(), int(match[2])
         if base > 1 and all(int(digit, 36) < base for digit in digits if digit.isalnum()):
             return Numeral(digits, base) if digits.isascii() else None
+    if selection := read_selection(text):
+        return selection
     if match := _PYTHON_NUMERAL.fullmatch(text):
         return Numeral(match[1] + match[3].upper(), {"b": 2, "o": 8, "x": 16}[match[2]])
     if (match := _CLOCK.fullmatch(text)) and (match[2] or match[3]) and int(match[1]) <= 24:
@@ -201,6 +207,18 @@ def _special_form(marked: str, is_gold: bool) -> Tree | None:
         rest = marked[marked.index(")") + 1 :].lstrip(" :.") if match[1] else match[3]
         return Choice(match[1] or match[2], _read(rest, is_gold=is_gold)[0].tree)
     return None
+
+
+def _without_labels(text: str) -> str:
+    """The answers to a question's parts: `(1) 4, (2) 9` is `4; 9`."""
+    if not text.startswith("("):
+        return text
+    _, *pieces = _PART_LABEL.split(text)
+    labels, parts = "".join(pieces[::2]), pieces[1::2]
+    is_labelled = len(labels) > 1 and any(
+        run.startswith(labels) for run in ("123456789", "abcdefgh")
+    )
+    return "; ".join(parts) if is_labelled and _PART_LABEL.match(text) else text
 
 
 def _from_python(text: str) -> str:
@@ -239,8 +257,8 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
         yield _EULER.sub(r"\1 e", joined), POSSIBLE  # `2e-1` may be twice e, less one.
     if _DECIMAL_COMMA.fullmatch(text):
         yield text.replace(",", "."), UNLIKELY
-    if (match := _LETTER_UNIT.fullmatch(joined)) and (match[2] or not is_gold):
-        yield f"{match[1]} {PROSE}{match[3]}", POSSIBLE if match[2] else UNLIKELY
+    for marked, is_likely in as_unit(joined, is_gold):
+        yield marked, POSSIBLE if is_likely else UNLIKELY
 
 
 def _join_thousands(match: re.Match[str]) -> str:

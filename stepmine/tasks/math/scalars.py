@@ -12,6 +12,7 @@ from mpmath import mp
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math.decimals import judge_gap
 from stepmine.tasks.math.evaluate import Evaluator, TooLarge, Undefined, Value
+from stepmine.tasks.math.rounding import judge_rounding, last_place
 from stepmine.tasks.math.tree import (
     INFINITY,
     PI,
@@ -61,13 +62,62 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
             gap, size, _ = _measure(gold, predicted, {})
         except Undefined:
             return UNDECIDED
-        lone = gold if isinstance(gold, Number) else None
-        return judge_gap(gap, size, _literals(gold, predicted), gold=lone)
+        verdict = judge_gap(gap, size, _literals(gold, predicted))
+        if verdict is CORRECT or gap > size:
+            return verdict
+        return any_of([verdict, *_as_rounded(gold, predicted, gap / (size + gap))])
     verdict = compare_functions(gold, predicted)
+    if verdict is not UNDECIDED and _rests_on_a_name(gold, predicted, verdict):
+        return UNDECIDED
     if verdict is WRONG and isinstance(gold, Apply):
         forms = _other_parameters(predicted, ours)
         return doubt(any_of(compare_functions(gold, form) for form in forms))
     return verdict
+
+
+def _as_rounded(gold: Scalar, predicted: Scalar, error: Fraction) -> Iterator[Verdict]:
+    """What may be said of two constants that differ by this share, if one is the other rounded."""
+    for one, other in ((gold, predicted), (predicted, gold)):
+        literal = _coefficient(one)
+        if literal is None:
+            yield UNDECIDED if _may_be_rounding_error(error, _literals(one)) else WRONG
+        elif error * abs(literal.value) <= max(last_place(literal), 1):
+            try:
+                exact = literal.value * real_fraction(other) / real_fraction(one)
+            except Undefined:
+                continue
+            yield judge_rounding(literal, exact, is_gold=one is gold)
+
+
+def _coefficient(tree: Scalar) -> Number | None:
+    """The one literal that may have been rounded in `0.5`, `1.33π`, `3.1×10^5` or `67%`."""
+    match tree:
+        case Number():
+            return tree
+        case Apply("multiply", (Number() as first, *rest)):
+            decimals = [n for n in _literals(tree) if n.written is not None]
+            return first if decimals == [first] or rest == [Number(Fraction(1, 100))] else None
+    return None
+
+
+def _may_be_rounding_error(error: Fraction, literals: list[Number]) -> bool:
+    """Whether a decimal inside an expression, as in `0.333x + 1`, can explain the error."""
+    return any(
+        n.places > 1 and n.digits > 2 and error * abs(n.value) <= last_place(n) for n in literals
+    )
+
+
+def _rests_on_a_name(gold: Scalar, predicted: Scalar, verdict: Verdict) -> bool:
+    """Whether the verdict takes a name that is not known here, as in `3pcs`, for a product."""
+    symbols = [[n for n in walk(side) if isinstance(n, Symbol)] for side in (gold, predicted)]
+    ours, theirs = ({symbol.run for symbol in side} - {""} for side in symbols)
+    if verdict is CORRECT:  # Two words of the same letters are equal as products.
+        return all(any(len(run) > 3 for run in runs) for runs in (ours - theirs, theirs - ours))
+    return any(
+        symbol.run and symbol not in other
+        for own, other in (symbols, symbols[::-1])
+        for symbol in own
+    )
 
 
 def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
@@ -91,8 +141,10 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
     names = variables(gold) | variables(predicted)
     literals = _literals(gold, predicted)
     agreed = agreed_in_reals = differed_outside = 0
-    doubtful = False
+    doubtful = rounded = False
     for point, is_whole in _points(names, literals):
+        if rounded and not is_whole:
+            break  # Near a zero, a rounded coefficient makes any relative error.
         try:
             gap, size, left_reals = _measure(gold, predicted, point)
         except Undefined:
@@ -103,6 +155,8 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
             agreed_in_reals += not left_reals
         elif left_reals:
             differed_outside += 1
+        elif _may_be_rounding_error(gap / (size + gap), literals):
+            doubtful = rounded = True
         elif verdict is WRONG and (is_whole or names & _CONTINUOUS):
             return WRONG
         else:
@@ -129,6 +183,16 @@ def real_value(tree: Scalar) -> Value:
     if mp.im(value):
         raise Undefined
     return mp.re(value)
+
+
+def real_fraction(tree: Scalar) -> Fraction:
+    """A finite real constant, to 150 digits or more. Raises Undefined for anything else."""
+    if isinstance(tree, Number):
+        return tree.value
+    if infinite_sign(tree):
+        raise Undefined
+    value = real_value(tree)
+    return _fraction(value) * (-1 if value < 0 else 1)
 
 
 def is_zero(tree: Scalar) -> bool:
@@ -176,7 +240,7 @@ def _fraction(value: Value) -> Fraction:
     mantissa, exponent = value.man_exp
     if abs(exponent) > 100 * _MAX_SPAN:
         raise Undefined
-    return Fraction(int(mantissa)) * Fraction(2) ** int(exponent)
+    return Fraction(abs(int(mantissa))) * Fraction(2) ** int(exponent)
 
 
 def _literals(*trees: Scalar) -> list[Number]:

@@ -8,7 +8,9 @@ from async_lru import alru_cache
 
 from stepmine.schemas.protocols import Grader
 from stepmine.schemas.records import Verdict
+from stepmine.tasks.math.asked import ANYTHING, Asked, asked_by
 from stepmine.tasks.math.decimals import compare_plain
+from stepmine.tasks.math.options import grade_options
 from stepmine.tasks.math.pool import GraderPool, Question
 from stepmine.tasks.math.quick import quick_verdict
 from stepmine.tasks.math.readings import MAX_CHARACTERS
@@ -32,7 +34,9 @@ async def open_grader(
     # Callers with the same question share one comparison. Errors are not cached.
     ask = alru_cache(_CACHED_VERDICTS, key=_digest)(pool.ask)
     try:
-        await pool.ask(("judge", "1", "1"))  # A broken installation fails now, not mid-search.
+        await pool.ask(
+            ("judge", "1", "1", ANYTHING)
+        )  # A broken installation fails now, not mid-search.
         yield _Grader(ask)
     finally:
         await ask.cache_close()
@@ -45,17 +49,26 @@ def _digest(question: Question) -> bytes:
 
 
 class _Grader:
-    def __init__(self, ask: Callable[[Question], Awaitable[Verdict]]) -> None:
-        self._ask = ask
+    def __init__(
+        self, ask: Callable[[Question], Awaitable[Verdict]], asked: Asked = ANYTHING
+    ) -> None:
+        self._ask, self._asked = ask, asked
+
+    def for_question(self, question: str) -> Grader:
+        return _Grader(self._ask, asked_by(question))
 
     async def grade(self, golds: Sequence[str], predicted: str | None) -> Verdict:
         if not predicted or predicted.isspace():
             return Verdict.NO_ANSWER
+        if isinstance(golds, str):
+            return await self._any_of([golds], predicted)
+        return await grade_options(self._any_of, golds, predicted)
+
+    async def _any_of(self, golds: Sequence[str], predicted: str) -> Verdict:
         verdicts = []
-        for gold in [golds] if isinstance(golds, str) else golds:
-            verdicts.append(
-                quick_verdict(gold, predicted) or await self._ask(("judge", gold, predicted))
-            )
+        for gold in golds:
+            texts = gold, predicted, self._asked
+            verdicts.append(quick_verdict(*texts) or await self._ask(("judge", *texts)))
             if verdicts[-1] is CORRECT:
                 break
         return any_of(verdicts) if verdicts else Verdict.BAD_GOLD
@@ -66,4 +79,4 @@ class _Grader:
             return first == second
         if verdict := compare_plain(first, second):
             return verdict is CORRECT and compare_plain(second, first) is CORRECT
-        return await self._ask(("agree", first, second)) is CORRECT
+        return await self._ask(("agree", first, second, ANYTHING)) is CORRECT

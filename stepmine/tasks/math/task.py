@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from stepmine.formats.boxed import last_boxed
-from stepmine.schemas.protocols import Task
+from stepmine.schemas.protocols import Grader, Task, grader_for
 from stepmine.schemas.records import Step, Verdict
 from stepmine.tasks.math import gold_fault, open_grader
 
@@ -25,6 +25,9 @@ class Math(Task):
 
     async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
         return await self._grader.grade(golds, predicted)
+
+    def for_question(self, question: str) -> Grader:
+        return grader_for(self._grader, question)
 
     async def same(self, first: str, second: str) -> bool:
         return await self._grader.same(first, second)

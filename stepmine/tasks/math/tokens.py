@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stepmine.tasks.math import units
 from stepmine.tasks.math.calls import CONSTRUCTORS, FUNCTIONS
+from stepmine.tasks.math.commands import GREEK
 from stepmine.tasks.math.notation import PROSE
 from stepmine.tasks.math.tree import UnreadableAnswer
 from stepmine.tasks.math.words import NUMBER_WORDS
@@ -25,6 +26,8 @@ class Token(NamedTuple):
     kind: Kind
     text: str
     spaced: bool = False
+    source: str = ""
+    """How a sign was spelt, or the letters around a letter if they may be a name."""
 
 
 _TOKEN = re.compile(
@@ -52,11 +55,7 @@ _SIGNS = {
     }.items()
     for spelling in spellings.split()
 }  # fmt: skip
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi "
-    "omega Delta Gamma Omega Phi ell pi"
-)
-_LETTERS = {name: name for name in _GREEK.split()} | {
+_LETTERS = {name: name for name in GREEK.split()} | {
     "varphi": "phi", "varepsilon": "epsilon", "vartheta": "theta", "lamda": "lambda", "Pi": "pi",
     **dict.fromkeys(["infty", "oo", "inf", "Inf", "infinity", "Infinity"], "oo"),
 }  # fmt: skip
@@ -89,7 +88,7 @@ def tokenize(text: str) -> list[Token]:
         if kind == "number":
             tokens.append(Token(Kind.NUMBER, piece, spaced))
         elif sign and (piece != "U" or previous.text in (")", "]")):
-            tokens.append(Token(Kind.SIGN, sign, spaced))
+            tokens.append(Token(Kind.SIGN, sign, spaced, piece))
         elif (kind == "command" and bare in FUNCTIONS) or _is_call(bare, rest):
             tokens.append(Token(Kind.FUNCTION, bare, spaced))
         elif bare in _LETTERS:
@@ -101,7 +100,8 @@ def tokenize(text: str) -> list[Token]:
         elif _CLASS_NAME.fullmatch(bare):
             raise UnreadableAnswer(f"it uses {bare[:20]}, which is not a known name")
         else:
-            tokens.extend(Token(Kind.LETTER, c, spaced and not i) for i, c in enumerate(bare))
+            run = "" if _is_plain_product(bare) else bare
+            tokens.extend(Token(Kind.LETTER, c, spaced and not i, run) for i, c in enumerate(bare))
             algebra = algebra or bare not in "ei"
         if tokens[-1].text in _BOUNDARIES:
             algebra = False
@@ -137,6 +137,8 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
     following = rest.lstrip()[:1]
     if units.is_unit(name) and (after_amount or in_unit) and not algebra:
         return len(name) > 2 or following not in ("+", "-", "*")
+    if units.is_symbol(name) and after_amount and spaced and not algebra:
+        return following not in ("+", "-")
     if previous.text in _ARITHMETIC or (after_amount and not spaced):
         is_long = len(name) > 3 or name in NUMBER_WORDS  # As in `twenty-one` or `$5/ticket`.
         return previous.text in ("-", "/") and is_long and not spaced
@@ -150,7 +152,13 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
 
 
 def _is_unit_letter(name: str, spaced: bool) -> bool:
-    return units.is_unit(name) or (spaced and name.isupper())
+    return units.is_unit(name) or units.is_symbol(name) or (spaced and name.isupper())
+
+
+def _is_plain_product(name: str) -> bool:
+    """Algebra writes `ab` and `xy` in the alphabet's order. `th` and `kWh` may be names."""
+    in_order = list(name) == sorted(set(name)) and name.islower() and len(name) <= 3
+    return len(name) == 1 or (in_order and name not in ("st", "dx", "dt", "dy", "cis"))
 
 
 def _is_alphabet_run(name: str) -> bool:

@@ -1,7 +1,7 @@
 """The syntax tree of an answer, which is the same for every notation."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TypeGuard
 
@@ -18,11 +18,16 @@ class Number:
     digits: int = 0
     places: int = 0
     clipped: bool = False  # Cut short by NumPy's array printing.
+    written: int | None = None  # Its places with the trailing zeros. None if it is no decimal.
 
 
 @dataclass(frozen=True, slots=True)
 class Symbol:
     name: str
+    run: str = field(default="", compare=False)
+    """The letters that it stood among, if those may be a name that is not known here."""
+    arguments: tuple["Tree", ...] = field(default=(), compare=False)
+    """What is inside the brackets of a name such as `f(x+1)`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,7 @@ class Group:
 
     brackets: str
     items: tuple["Tree", ...]
+    may_be_ordered: bool = False  # As the blanks of `4; 9` are, though it has no brackets.
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,10 +117,17 @@ class Choice:
     value: "Tree"
 
 
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Statements chosen by their numbers: `(1)(3)(4)`."""
+
+    numbers: tuple[int, ...]
+
+
 Scalar = Number | Symbol | Apply
 Tree = (
     Scalar | Quantity | Words | Group | RealInterval | Relation | Combination
-    | Matrix | Ratio | Clock | Numeral | Choice
+    | Matrix | Ratio | Clock | Numeral | Choice | Selection
 )  # fmt: skip
 
 ARRAY = "array"  # The brackets of a NumPy array, which is never an interval.
@@ -143,7 +156,7 @@ def apply(function: str, *args: Tree) -> Apply:
 
 def negative(tree: Tree) -> Scalar:
     if isinstance(tree, Number):
-        return Number(-tree.value, tree.digits, tree.places, tree.clipped)
+        return Number(-tree.value, tree.digits, tree.places, tree.clipped, tree.written)
     return apply("negative", tree)
 
 
@@ -182,6 +195,30 @@ def substitute(tree: Scalar, values: Mapping[str, Scalar]) -> Scalar:
             return values.get(name, tree)
         case Apply(function, args):
             return Apply(function, tuple(substitute(arg, values) for arg in args))
+    return tree
+
+
+def map_scalars(tree: Tree, change: Callable[[Scalar], Scalar]) -> Tree:
+    """Change each whole expression in an answer: an item, a side, an end, an entry or an amount."""
+
+    def each(parts: tuple[Tree, ...]) -> tuple[Tree, ...]:
+        return tuple(map_scalars(part, change) for part in parts)
+
+    match tree:
+        case Number() | Symbol() | Apply():
+            return change(tree)
+        case Quantity(amount, unit):
+            return Quantity(change(amount), unit)
+        case Group(_, items):
+            return replace(tree, items=each(items))
+        case RealInterval(brackets, low, high):
+            return RealInterval(brackets, change(low), change(high))
+        case Relation(sides, signs):
+            return Relation(each(sides), signs)
+        case Combination(operator, parts):
+            return Combination(operator, each(parts))
+        case Matrix(rows):
+            return Matrix(tuple(tuple(map(change, row)) for row in rows))
     return tree
 
 

@@ -17,7 +17,9 @@ NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
 
-_NO_SOLUTION = re.compile(r"(there (is|are) )?no (real )?(solution|root)s?( exists?)?|empty set")
+_NO_SOLUTION = re.compile(
+    r"(there (is|are) )?no (real )?(solution|root)s?( exists?)?|empty set|无解|无实数?[根解]"
+)
 _ALL_REALS = re.compile(r"(all |any )?real numbers?|all reals?")
 _FILLERS = frozenset({"a", "an", "the"})
 _SYNONYMS = {

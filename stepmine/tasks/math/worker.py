@@ -1,4 +1,4 @@
-"""A grader process: a JSON line `[question, text, text]` in, a verdict line out.
+"""A grader process: a JSON line `[function, text, text, asked]` in, a verdict line out.
 
 The kernel ends the process when one comparison has used its CPU time, even in the middle of a
 big-integer operation that no Python signal handler could interrupt. If the parent is killed,
@@ -11,9 +11,9 @@ import signal
 import sys
 
 from stepmine.schemas.records import Verdict
+from stepmine.tasks.math.asked import Asked, Precision
 from stepmine.tasks.math.judge import agree, judge
 
-_QUESTIONS = {"judge": judge, "agree": agree}
 _SELF_TEST = [
     (r"\frac{\sqrt{2}}{2}", "sqrt(2)/2", Verdict.CORRECT),
     (r"3\pi", "9.42477796076938", Verdict.CORRECT),
@@ -35,8 +35,9 @@ def main(cpu_seconds: float) -> None:
             sys.exit(f"self-test failed: {predicted} against {gold} gave {verdict}")
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-        question, first, second = json.loads(line)
-        verdict = _QUESTIONS[question](first, second)
+        function, first, second, (precision, *rest) = json.loads(line)
+        asked = Asked(precision and Precision(*precision), *rest)
+        verdict = judge(first, second, asked) if function == "judge" else agree(first, second)
         signal.setitimer(signal.ITIMER_PROF, 0)
         os.write(1, f"{verdict}\n".encode())
 
