@@ -12,8 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stepmine.jobs.import_problems import import_problems
-from stepmine.problems.candidates import ReadOptions, open_problem_file
+from stepmine.problems.candidates import open_problem_file
 from stepmine.problems.identity import problem_id
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.sources import find_sources
 
 RNG = random.Random(0)

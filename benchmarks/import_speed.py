@@ -22,7 +22,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stepmine.problems.candidates import ReadOptions, open_problem_file
+from stepmine.problems.candidates import open_problem_file
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.sources import find_sources
 from stepmine.tasks.math.task import Math
 

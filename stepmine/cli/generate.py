@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from stepmine.cli import import_problems, terminal
+from stepmine.cli import import_report, terminal
 from stepmine.cli.options import (
     DEFAULT_WORKSPACE,
     BeamOptions,
@@ -65,8 +65,8 @@ def import_first(source: str, workspace: str, task: str, role: str = "train") ->
     report = stepmine.import_problems(source, workspace=workspace, role=role, task=task)
     if any(file.present < file.rows for file in report.files):
         with terminal.results_as_logs():
-            import_problems.show(report)
-    import_problems.require_problems(report)
+            import_report.show(report)
+    import_report.require_problems(report)
 
 
 def show(summary: "Summary", workspace: str) -> None:

@@ -9,6 +9,7 @@ import typer
 from stepmine.cli import import_problems as problems
 from stepmine.cli import terminal
 from stepmine.cli.generate import show_next
+from stepmine.cli.import_report import detected
 from stepmine.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, workspace_flag
 from stepmine.schemas.errors import UsageError
 
@@ -60,6 +61,12 @@ def command(
     update_golds: problems.UpdateGolds = False,
     task: problems.TaskName = "math",
     encoding: problems.Encoding = None,
+    options: problems.Options = None,
+    ignore: problems.Ignore = None,
+    gold_is: problems.GoldIs = None,
+    gold_list: problems.GoldList = None,
+    columns: problems.Columns = None,
+    sheet: problems.Sheet = None,
 ) -> None:
     """Add solutions that you already have. Their code is run again, and their answers graded."""
     from stepmine.jobs.import_solutions import import_solutions
@@ -82,6 +89,12 @@ def command(
         update_golds=update_golds,
         encoding=encoding,
         task=task,
+        options=options,
+        ignore=ignore,
+        gold_is=gold_is,
+        gold_list=gold_list,
+        columns=columns,
+        sheet=sheet,
     )
     _show_files(result.files)
     terminal.show_facts(f"\nRun {result.run}, in round {result.round}", _facts(result))
@@ -97,12 +110,13 @@ def _show_files(files: "tuple[SolutionFile, ...]") -> None:
     """Files that were read alike are shown as one."""
     groups = defaultdict(list)
     for file in files:
-        columns = f"{problems.detected(file)}; solutions in `{file.solution_column}`"
+        columns = f"{detected(file)}; solutions in `{file.solution_column}`"
         if file.first_error_column:
             columns += f"; first errors in `{file.first_error_column}`"
         groups[columns, file.lists].append(file)
     for (columns, lists), (first, *others) in groups.items():
         lines = [first.source + f" and {len(others):,} more" * bool(others), columns]
+        lines += dict.fromkeys(note for file in (first, *others) for note in file.notes)
         if lists:
             lines.append(f"A list is read as {_LISTS[lists]}: {first.why}")
         terminal.out.print(terminal.plain("\n  ".join(lines)))
@@ -130,7 +144,9 @@ def _facts(result: "SolutionsImport") -> dict[str, str]:
         facts["Golds"] = f"{result.golds_updated:,} updated"
     if result.earlier_set_aside:
         earlier = terminal.counted(result.earlier_set_aside, "earlier problem")
-        facts["Set aside"] = f"{earlier}, for a conflicting gold or as evaluation questions"
+        facts["Set aside"] = (
+            f"{earlier}, as misread, for a conflicting gold or as evaluation questions"
+        )
     return facts
 
 

@@ -18,7 +18,7 @@ _SCOPE = f"""
 CREATE TABLE scope AS
 SELECT problem_id FROM problems
 WHERE CASE $role
-        WHEN 'eval' THEN role = 'eval' AND gold_conflict IS NULL
+        WHEN 'eval' THEN role = 'eval' AND gold_conflict IS NULL AND misread IS NULL
         WHEN 'train' THEN {TRAINABLE}
         ELSE problem_id IN (SELECT problem_id FROM named)
     END

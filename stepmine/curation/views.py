@@ -91,8 +91,10 @@ def open_problems(workspace: Workspace, verify: Collection[str] = ()) -> Connect
         connection.register_filesystem(workspace.fs)
     for table, schema in PROBLEM_TABLES.items():
         files = snapshot.files[table]
-        source = _scan(workspace, files) if files else _empty(schema)
-        connection.execute(f"CREATE VIEW {table} AS SELECT * FROM {source}")
+        # The files of an earlier release lack the newer columns.
+        sources = [_empty(schema), *([_scan(workspace, files, by_name=True)] if files else [])]
+        rows = " UNION ALL BY NAME ".join(f"SELECT * FROM {source}" for source in sources)
+        connection.execute(f"CREATE VIEW {table} AS {rows}")
     return connection
 
 
@@ -143,10 +145,10 @@ def _select(workspace: Workspace, table: str, attempts: Sequence[Attempt], filte
     )
 
 
-def _scan(workspace: Workspace, paths: Iterable[str]) -> str:
+def _scan(workspace: Workspace, paths: Iterable[str], by_name: bool = False) -> str:
     # Hive detection is off because the workspace's own path may hold a `key=value`.
     listed = ", ".join(quote(glob.escape(workspace.uri(path))) for path in paths)
-    return f"read_parquet([{listed}], hive_partitioning = false)"
+    return f"read_parquet([{listed}], hive_partitioning = false, union_by_name = {by_name})"
 
 
 def _empty(schema: pa.Schema) -> str:

@@ -1,9 +1,16 @@
 """Import problem files into a workspace."""
 
 from collections.abc import Sequence
+from typing import get_args
 
-from stepmine.problems.candidates import ReadOptions
-from stepmine.problems.importer import ImportReport, ImportRequest, held_out_questions, import_files
+from stepmine.problems.importer import (
+    ImportReport,
+    ImportRequest,
+    held_out_questions,
+    import_files,
+    try_files,
+)
+from stepmine.problems.read_options import GoldIs, GoldList, Names, ReadOptions, as_names
 from stepmine.problems.sources import Locations, find_sources
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
@@ -13,7 +20,7 @@ from stepmine.tasks import MATH, TASKS
 def import_problems(
     *files: Locations,
     workspace: Location = DEFAULT_WORKSPACE,
-    question: str | None = None,
+    question: Names = None,
     answer: str | None = None,
     decontaminate: Locations = (),
     name: str | None = None,
@@ -22,6 +29,13 @@ def import_problems(
     update_golds: bool = False,
     encoding: str | None = None,
     task: str = MATH,
+    options: Names = None,
+    ignore: Names = None,
+    gold_is: GoldIs | None = None,
+    gold_list: GoldList | None = None,
+    columns: Names = None,
+    sheet: str | None = None,
+    dry_run: bool = False,
 ) -> ImportReport:
     """Add problems to a workspace, which is started if there is none. All of it happens, or none.
 
@@ -30,6 +44,7 @@ def import_problems(
     Args:
         files: Paths, globs, folders or fsspec URIs; or one list of them.
         question: The question's column, or a path such as `a.b`. By default it is detected.
+            Several are joined in the order given.
         answer: The same for the gold.
         decontaminate: Evaluation sets. No problem that matches one is trained on, whether it is
             imported now, was before, or will be later.
@@ -39,16 +54,40 @@ def import_problems(
         update_golds: Give problems that are already in the workspace the golds of these files.
         encoding: The text encoding of `files`, such as `mac_roman`. By default it is detected.
         task: What judges the golds: `math`, or a class of your own as in a job's `task.name`.
+        options: The column with a multiple-choice question's options, or a column for each.
+        ignore: Columns that are no part of the problem, whatever their names suggest.
+        gold_is: How a gold points at an option: `letter`, `value`, `index0` or `index1`.
+        gold_list: Whether a list of golds is `one` answer, or `any` of them is right.
+        columns: The names of the columns of a table that has no header row.
+        sheet: The sheet of a workbook.
+        dry_run: Leave the workspace alone, and report on each file's first 1,000 rows as if it
+            were empty. Each file's `preview` then has its first problems.
     """
     request = import_request(
-        files, question, answer, decontaminate, name, role, no_answers, update_golds, encoding, task
+        files,
+        question=question,
+        answer=answer,
+        decontaminate=decontaminate,
+        name=name,
+        role=role,
+        no_answers=no_answers,
+        update_golds=update_golds,
+        encoding=encoding,
+        task=task,
+        options=options,
+        ignore=ignore,
+        gold_is=gold_is,
+        gold_list=gold_list,
+        columns=columns,
+        sheet=sheet,
     )
-    return import_files(request, workspace)
+    return (try_files if dry_run else import_files)(request, workspace)
 
 
 def import_request(
     files: Sequence[Locations],
-    question: str | None,
+    *,
+    question: Names,
     answer: str | None,
     decontaminate: Locations,
     name: str | None,
@@ -57,10 +96,19 @@ def import_request(
     update_golds: bool,
     encoding: str | None,
     task: str,
+    options: Names,
+    ignore: Names,
+    gold_is: GoldIs | None,
+    gold_list: GoldList | None,
+    columns: Names,
+    sheet: str | None,
 ) -> ImportRequest:
     """The arguments of `import_problems`, checked."""
     if role not in ("train", "eval"):
         raise UsageError(f"--role must be train or eval, not {role!r}.")
+    for flag, value, kind in (("gold-is", gold_is, GoldIs), ("gold-list", gold_list, GoldList)):
+        if value not in (None, *get_args(kind)):
+            raise UsageError(f"--{flag} must be {' or '.join(get_args(kind))}, not {value!r}.")
     if no_answers and (answer or update_golds):
         other = "--answer" if answer else "--update-golds"
         raise UsageError(f"--no-answers reads no golds, so {other} cannot apply. Drop one of them.")
@@ -70,8 +118,18 @@ def import_request(
         raise UsageError(f"There is no encoding {encoding!r}. Try cp1252 or gb18030.") from None
     if not (sources := find_sources(files)):
         raise UsageError("No problem file was named. Give a path, a glob, a folder or a URI.")
-    held_out = [q for s in find_sources([decontaminate]) for q in held_out_questions(s, question)]
-    options = ReadOptions(
-        None if no_answers else TASKS.find(task).create(), question, answer, name, encoding
+    asked = ReadOptions(
+        task=None if no_answers else TASKS.find(task).create(),
+        question=as_names(question),
+        answer=answer,
+        name=name,
+        encoding=encoding,
+        options=as_names(options),
+        ignore=as_names(ignore),
+        gold_is=gold_is,
+        gold_list=gold_list,
+        columns=tuple(columns.split(",")) if isinstance(columns, str) else tuple(columns or ()),
     )
-    return ImportRequest(sources, options, held_out, role, update_golds)
+    held_out = [q for s in find_sources([decontaminate]) for q in held_out_questions(s, asked)]
+    sources = [source.in_sheet(sheet) for source in sources] if sheet else sources
+    return ImportRequest(sources, asked, held_out, role, update_golds)

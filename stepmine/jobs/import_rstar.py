@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from stepmine.concurrency import wait_for
 from stepmine.jobs.job_file import load_job
-from stepmine.problems.candidates import ReadOptions
 from stepmine.problems.importer import ImportRequest
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.sources import Locations, find_sources
 from stepmine.runs.imports.intake import take_in
 from stepmine.runs.imports.storing import open_run
@@ -77,7 +77,7 @@ def import_rstar(
     )
     if not (sources := find_sources(files)):
         raise UsageError("No rStar file was named. Give a path, a glob, a folder or a URI.")
-    request = ImportRequest(sources, ReadOptions(Math(), "question", "answer", name))
+    request = ImportRequest(sources, ReadOptions(Math(), ("question",), "answer", name))
     lines = (line for source in sources for line in read_trees(source, request.options))
     with take_in(lines, unit="line") as intake:
         store = Workspace.open(workspace, create=True)

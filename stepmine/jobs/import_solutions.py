@@ -8,6 +8,7 @@ from stepmine.concurrency import wait_for
 from stepmine.formats import FORMATS
 from stepmine.jobs.import_problems import import_request
 from stepmine.jobs.job_file import Overrides, load_job
+from stepmine.problems.read_options import GoldIs, GoldList, Names
 from stepmine.problems.rows import Reason
 from stepmine.problems.sources import Locations
 from stepmine.runs.imports.intake import take_in
@@ -26,6 +27,7 @@ _POLICY_KEYS = [
     f"policy.{key}"
     for key in ("model", "api", "system", "thinking", "prompt", "prompt_file", "max_output_chars")
 ]
+_SET_ASIDE = ("in_doubt", "eval_match", "role", "newly_misread")
 _ORIGIN = "imported solutions"
 """Stands in the manifest for the policy, unless `policy.model` names it."""
 
@@ -70,7 +72,7 @@ def import_solutions(
     lists: Lists | None = None,
     round: int = 1,
     overrides: Overrides = (),
-    question: str | None = None,
+    question: Names = None,
     answer: str | None = None,
     decontaminate: Locations = (),
     role: str = "train",
@@ -78,6 +80,12 @@ def import_solutions(
     update_golds: bool = False,
     encoding: str | None = None,
     task: str = MATH,
+    options: Names = None,
+    ignore: Names = None,
+    gold_is: GoldIs | None = None,
+    gold_list: GoldList | None = None,
+    columns: Names = None,
+    sheet: str | None = None,
 ) -> SolutionsImport:
     """Add the problems in some files to a workspace, and their solutions to `solutions-NAME`.
 
@@ -107,8 +115,22 @@ def import_solutions(
     policy = {"model": _ORIGIN, "format": format}
     job = load_job({"round": round, "task": {"name": task}, "policy": policy}, overrides)
     request = import_request(
-        *(files, question, answer, decontaminate, name),
-        *(role, no_answers, update_golds, encoding, job.task.name),
+        files,
+        question=question,
+        answer=answer,
+        decontaminate=decontaminate,
+        name=name,
+        role=role,
+        no_answers=no_answers,
+        update_golds=update_golds,
+        encoding=encoding,
+        task=job.task.name,
+        options=options,
+        ignore=ignore,
+        gold_is=gold_is,
+        gold_list=gold_list,
+        columns=columns,
+        sheet=sheet,
     )
     written_in = FORMATS.find(job.policy.format).create()
     reader = SolutionReader(written_in, request.options, solution, first_error, lists)
@@ -129,6 +151,6 @@ def import_solutions(
         verdicts=dict(trees.verdicts.most_common()),
         dropped=dict(trees.dropped.most_common()),
         golds_updated=intake.changes["answers"],
-        earlier_set_aside=sum(intake.changes[key] for key in ("in_doubt", "eval_match", "role")),
+        earlier_set_aside=sum(intake.changes[key] for key in _SET_ASIDE),
         **trees.counts,
     )

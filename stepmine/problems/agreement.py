@@ -27,4 +27,12 @@ async def _agreeing(task: Task, pairs: list[tuple[Golds, Golds]]) -> set[tuple[G
 
 async def _agree(grader: Grader, first: Golds, second: Golds) -> bool:
     same = [[await grader.same(one, other) for other in second] for one in first]
-    return all(map(any, same)) and all(map(any, zip(*same, strict=True)))
+    first_within, second_within = all(map(any, same)), all(map(any, zip(*same, strict=True)))
+    return (first_within and (second_within or _is_choice(second))) or (
+        second_within and _is_choice(first)
+    )
+
+
+def _is_choice(golds: Golds) -> bool:
+    """Whether they are an option's letter and its value. Either alone is then the same answer."""
+    return len({len(gold) == 1 and gold.isupper() for gold in golds}) == 2

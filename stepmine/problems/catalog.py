@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from stepmine.problems.rows import Reason, to_json
 from stepmine.schemas.problem_tables import PROBLEMS
 from stepmine.store.problem_store import Transaction
 
-_ENTRY_COLUMNS = ("source", "row", "role", "eval_match", "gold_conflict", "gold_settled")
+_ENTRY_COLUMNS = ("source", "row", "role", "eval_match", "gold_conflict", "gold_settled", "misread")
 
 
 @dataclass(slots=True)
@@ -28,6 +29,7 @@ class Entry:
     eval_match: str | None = None
     gold_conflict: str | None = None
     gold_settled: bool = False
+    misread: str | None = None
     stored: bool = False
     """Whether an earlier import committed it."""
     met: bool = False
@@ -45,6 +47,7 @@ class Entry:
             "eval_match": self.eval_match,
             "gold_conflict": self.gold_conflict,
             "gold_settled": self.gold_settled,
+            "misread": self.misread,
         }
 
 
@@ -56,7 +59,7 @@ class Catalog:
         self.entries: dict[str, Entry] = {}
         self.touched: set[str] = set()
         self.changes: Counter[str] = Counter()
-        """How many stored problems `save` changed, by column. `in_doubt` counts new conflicts."""
+        """How many stored problems `save` changed, by column; and `in_doubt`, `newly_misread`."""
         for path in change.base.files["problems"]:
             self._load(path, newly_held_out)
 
@@ -70,7 +73,7 @@ class Catalog:
         for path in self._change.base.files["problems"] if self.touched else ():
             if self.touched.isdisjoint(workspace.read_table(path, ["problem_id"])[0].to_pylist()):
                 continue
-            before = workspace.read_table(path).to_pylist()
+            before = _with_all(workspace.read_table(path), PROBLEMS.names).to_pylist()
             after = [row for old in before if (row := self._revise(old, displaced))]
             if after != before:
                 self._change.remove("problems", path)
@@ -79,7 +82,7 @@ class Catalog:
 
     def _load(self, path: str, held_out: Matcher) -> None:
         columns: tuple[str, ...] = ("problem_id", "answers", *_ENTRY_COLUMNS)
-        rows = self._change.workspace.read_table(path, columns)
+        rows = _with_all(self._change.workspace.read_table(path, columns), columns)
         for key, golds, source, row, role, *marks in tuples(rows, *columns):
             entry = Entry(tuple(golds), sys.intern(source), row, sys.intern(role), *marks)
             entry.stored = True
@@ -104,6 +107,7 @@ class Catalog:
             columns = entry.changeable_columns()
             self.changes.update(name for name in columns if columns[name] != old[name])
             self.changes["in_doubt"] += bool(entry.gold_conflict and not old["gold_conflict"])
+            self.changes["newly_misread"] += bool(entry.misread and not old["misread"])
             return old | columns
         self.changes["role"] += 1
         if entry.source != old["source"]:
@@ -120,3 +124,10 @@ class Catalog:
                 }
             )
         return None
+
+
+def _with_all(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
+    """The files of an earlier release lack the newer columns, which are null."""
+    for field in (PROBLEMS.field(name) for name in columns if name not in rows.schema.names):
+        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+    return rows

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from stepmine.problems.identity import as_typed
+from stepmine.problems.options import without_options
 from stepmine.store.problem_store import Snapshot, latest_snapshot
 from stepmine.store.workspace import Workspace
 
@@ -39,8 +40,9 @@ class Matcher:
         self._by_text: dict[str, int] = {}
         self._by_masked_text: dict[str, int] = {}
         self._by_ngram: dict[int, list[int]] = {}
-        for index, held in enumerate(questions):
-            text = _normalise(held.question)
+        forms = ((held, form) for held in questions for form in _forms(held.question))
+        for index, (held, form) in enumerate(forms):
+            text = _normalise(form)
             ngrams = _ngrams(text)
             self._labels.append(f"{held.source} row {held.row} ({held.problem_id})")
             self._sizes.append(len(ngrams))
@@ -55,6 +57,10 @@ class Matcher:
 
     def match(self, question: str, family_id: str) -> str | None:
         """Say which evaluation question this one matches and how, or return None."""
+        found = (self._match(form, family_id) for form in _forms(question))
+        return next(filter(None, found), None)
+
+    def _match(self, question: str, family_id: str) -> str | None:
         text = _normalise(question)
         squeezed = _squeeze(text)
         if (index := self._by_text.get(squeezed)) is not None:
@@ -79,6 +85,12 @@ def read_held_out(workspace: Workspace, snapshot: Snapshot) -> list[HeldOutQuest
 def held_out_matcher(workspace: Workspace) -> Matcher:
     """For the evaluation questions that no training example may match."""
     return Matcher(read_held_out(workspace, latest_snapshot(workspace)))
+
+
+def _forms(question: str) -> list[str]:
+    """A question is the same one with other options, or with none."""
+    stem = without_options(question)
+    return [question, stem] if stem and stem != question else [question]
 
 
 def _normalise(question: str) -> str:

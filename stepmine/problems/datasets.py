@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from stepmine.problems.read_options import GoldList
 from stepmine.problems.rows import Record, Row, is_blank, is_true, to_json
 
 
@@ -17,14 +18,14 @@ from stepmine.problems.rows import Record, Row, is_blank, is_true, to_json
 class Annotations:
     """What a row's other columns say about its question and gold."""
 
-    lead_in: Any = None
-    """The cell with the first part of the question."""
     original: Any = None
     """The cell with the question that this one rewrites."""
     synthetic: bool = False
     is_proof: bool = False
-    needs_all_golds: bool = False
-    """Whether a list of golds is one answer in parts, and not a list of alternatives."""
+    is_choice: bool = False
+    gold_list: GoldList | None = None
+    in_any_order: bool = False
+    """Whether the parts of a list that is one answer may come in any order."""
     question_fault: str | None = None
     gold_fault: str | None = None
 
@@ -52,17 +53,18 @@ def _failed_review(row: Record, key: str) -> str | None:
     return f"its `{row.names[key]}` is {str(verdict)[:80]!r}"
 
 
+def _type_columns(row: Record, notes: Annotations) -> None:
+    """NuminaMath's `MCQ`, TheoremQA's `list of integer`, and the like."""
+    for key in _TYPE_COLUMNS:
+        if key in row.names and isinstance(kind := row.get(key), str):
+            notes.is_choice |= bool(_CHOICE_TYPE.search(kind))
+            if listed := _LIST_TYPE.search(kind):
+                notes.gold_list, notes.in_any_order = "one", not listed["ordered"]
+
+
 def _olympiad_bench(row: Record, notes: Annotations) -> None:
-    if "ismultipleanswer" in row.names:
-        notes.needs_all_golds = is_true(row.get("ismultipleanswer"))
-    if row.question_key == "question" and "finalanswer" in row.names:
-        notes.lead_in = row.get("context")
-
-
-def _svamp(row: Record, notes: Annotations) -> None:
-    """The story is in `Body`, as it is in ASDiv."""
-    if row.question_key == "question" and "body" in row.names:
-        notes.lead_in = row.get("body")
+    if "ismultipleanswer" in row.names and not is_blank(flag := row.get("ismultipleanswer")):
+        notes.gold_list, notes.in_any_order = "one" if is_true(flag) else "any", True
 
 
 def _meta_math(row: Record, notes: Annotations) -> None:
@@ -70,7 +72,12 @@ def _meta_math(row: Record, notes: Annotations) -> None:
         notes.original = row.get("originalquestion")
 
 
-_ADAPTERS = (_numina_math, _olympiad_bench, _svamp, _meta_math)
+_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _meta_math)
+_TYPE_COLUMNS = ("questiontype", "questype", "answertype", "anstype", "type")
+_CHOICE_TYPE = re.compile(r"^mcq?\b|(multi(ple)?|single).?choice|选择题|[单多]选", re.IGNORECASE)
+_LIST_TYPE = re.compile(
+    r"^(?:(?P<ordered>list|tuple|vector|array|matrix)|set|multi.?span)(?:$| of |[\[_])", re.I
+)
 
 _USE_A_BOX = (
     r"(?:Let's think step by step and output the|Please reason step by step, and put your"

@@ -4,23 +4,30 @@ import logging
 import os
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-from stepmine.problems.candidate_buffer import CandidateBuffer
-from stepmine.problems.candidates import Candidate, ProblemFile, ReadOptions, open_problem_file
+from stepmine.problems.candidate_buffer import CandidateBuffer, tuples
+from stepmine.problems.candidates import Candidate, ProblemFile, open_problem_file
 from stepmine.problems.cells import AnswerKind
 from stepmine.problems.contamination import HeldOutQuestion
 from stepmine.problems.merge import Merge, RowCounts, commit_candidates
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.sources import Source
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
 from stepmine.schemas.protocols import Task
+from stepmine.schemas.records import Problem
+from stepmine.store.problem_store import latest_snapshot
 from stepmine.store.workspace import Workspace
 
 _log = logging.getLogger(__name__)
 _PROGRESS_SECONDS = 10
+DRY_RUN_ROWS = 1000
+_PREVIEWED = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class FileReport:
     """Rows by reason."""
     examples: Mapping[str, str]
     """For each reason, its first row and the particulars."""
+    notes: tuple[str, ...] = ()
+    """Which readings were taken and which columns left out, with the flags that change that."""
+    preview: tuple[Problem, ...] = ()
+    """In a dry run, its first problems as they would be stored."""
 
     @property
     def rows(self) -> int:
@@ -58,6 +69,8 @@ class ImportReport:
     """Problems that this import took out of training, because their rows disagree on the gold."""
     earlier_held_out: int
     """Training problems of earlier imports that match this import's evaluation questions."""
+    earlier_misread: int = 0
+    """Problems of earlier imports that were set aside, because their rows now read otherwise."""
 
     @property
     def added(self) -> int:
@@ -91,7 +104,9 @@ class ImportRequest:
         )
 
 
-def import_files(request: ImportRequest, workspace: Location) -> ImportReport:
+def import_files(
+    request: ImportRequest, workspace: Location, rows_each: int | None = None
+) -> ImportReport:
     """Read every file before the workspace is touched, so that a bad one changes nothing."""
     files: list[ProblemFile] = []
 
@@ -99,7 +114,7 @@ def import_files(request: ImportRequest, workspace: Location) -> ImportReport:
         for source in request.sources:
             with open_problem_file(source, request.options) as file:
                 files.append(file)
-                yield from file
+                yield from islice(file, rows_each)
 
     with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
         candidates = CandidateBuffer(Path(scratch, "candidates"), with_progress(read()))
@@ -112,18 +127,41 @@ def import_files(request: ImportRequest, workspace: Location) -> ImportReport:
         golds_updated=merge.changes["answers"],
         golds_in_doubt=merge.in_doubt + merge.changes["in_doubt"],
         earlier_held_out=merge.changes["eval_match"] + merge.changes["role"],
+        earlier_misread=merge.changes["newly_misread"],
     )
 
 
-def held_out_questions(source: Source, column: str | None) -> list[HeldOutQuestion]:
-    """An evaluation set's questions. `column` applies if the file has it."""
-    try:
-        with open_problem_file(source, ReadOptions(None, column)) as file:
-            rows = list(file)
-    except UsageError:
-        if column is None:
-            raise
-        return held_out_questions(source, None)
+def try_files(request: ImportRequest, workspace: Location) -> ImportReport:
+    """Import each file's first rows into a scratch workspace. `workspace` is never opened."""
+    first: dict[str, list[Problem]] = defaultdict(list)
+    with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
+        report = import_files(request, scratch, DRY_RUN_ROWS)
+        store = Workspace.open(scratch)
+        columns = ("source", "problem_id", "question", "answers")
+        for path in latest_snapshot(store).files["problems"]:
+            for source, key, question, golds in tuples(store.read_table(path, columns), *columns):
+                if len(first[source]) < _PREVIEWED:
+                    first[source].append(Problem(key, question, tuple(golds)))
+    files = tuple(replace(file, preview=tuple(first[file.source])) for file in report.files)
+    return replace(report, workspace=os.fspath(workspace), files=files)
+
+
+def held_out_questions(source: Source, asked: ReadOptions) -> list[HeldOutQuestion]:
+    """An evaluation set's questions. The columns named in `asked` apply if the file has them."""
+    detected = ReadOptions(None, ignore=asked.ignore)
+    named = replace(detected, question=asked.question)
+    tried = list(dict.fromkeys([replace(named, options=asked.options), named, detected]))
+    for options in tried:
+        try:
+            with open_problem_file(source, options) as file:
+                rows = list(file)
+            break
+        except UsageError as error:
+            if options is tried[-1]:
+                raise UsageError(
+                    f"{error}\nOnly --question, --options and --ignore apply to a --decontaminate "
+                    "file. To give it other flags, import it first with --role eval."
+                ) from error
     if unread := [row for row in rows if not row.question]:
         raise UsageError(
             f"Cannot decontaminate against {source.name}: row {unread[0].row} gives no question "
@@ -157,4 +195,5 @@ def _file_report(file: ProblemFile, counts: RowCounts) -> FileReport:
         present=counts.present,
         rejected=dict(counts.rejected.most_common()),
         examples=counts.examples,
+        notes=file.notes,
     )

@@ -21,6 +21,7 @@ from stepmine.problems.text import lines
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff]*")
 _BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_KEY = re.compile(r'"((?:[^"\\]|\\.)*+)"\s*:')
 _ROWS_MEMBER = re.compile(
     r'"(?:data|rows|records|items|problems|questions|examples|train|test)"\s*:\s*(?=\[\s*\{)',
     re.IGNORECASE,
@@ -53,7 +54,7 @@ def read_lines(file: IO[str]) -> Iterator[Row]:
 
 def read_document(file: IO[str]) -> Iterator[Row]:
     """The items of an array, bare or as in `{"data": [...]}`, or objects one after another."""
-    scanner = _Scanner(file)
+    scanner = Scanner(file)
     wrapped = scanner.enter_wrapper()
     numbers = count(1)
     while first := scanner.peek():
@@ -131,7 +132,7 @@ def _wrapper_end(text: str) -> int | None:
     return None
 
 
-class _Scanner:
+class Scanner:
     """Reads a JSON text one value at a time, in bounded memory.
 
     Unlike a streaming parser such as ijson, it goes on after a damaged item, as when LaTeX has
@@ -173,6 +174,16 @@ class _Scanner:
             if not self._extend():
                 begins = self._text[self._at : self._at + 30].partition("\n")[0]
                 raise self.damage(f"item {number} ({begins!r}...) is cut short or is not JSON")
+
+    def key(self) -> str:
+        """The name of an object's next member. Its value is then next."""
+        while self.peek():
+            if match := _KEY.match(self._text, self._at):
+                self._at = match.end()
+                return match[1]
+            if self.peek() != '"' or not self._extend():
+                break
+        raise self.damage("a key in quotes is missing")
 
     def enter_wrapper(self) -> bool:
         end = _wrapper_end(self._text) if self.peek() == "{" else None

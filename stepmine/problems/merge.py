@@ -19,6 +19,7 @@ from stepmine.problems.agreement import Golds, agreeing
 from stepmine.problems.candidate_buffer import CandidateBuffer, tuples
 from stepmine.problems.catalog import Catalog, Entry
 from stepmine.problems.contamination import HeldOutQuestion, Matcher, read_held_out
+from stepmine.problems.misreads import mark_misreads
 from stepmine.problems.reject_log import RejectLog
 from stepmine.problems.rows import Reason
 from stepmine.schemas.errors import StorageError
@@ -70,6 +71,7 @@ class Merge:
         catalog = Catalog(self.change, Matcher(new))
         self._compare_golds(catalog)
         log = RejectLog(self.change, sources)
+        log.reread |= mark_misreads(self.change, catalog, self.candidates, sources)
         self._write(catalog, Matcher([*earlier, *new] if self.role == "train" else []), log)
         log.drop_mended()
         self.change.add("rejects", pa.Table.from_pylist(catalog.save(), REJECTS))
@@ -139,11 +141,13 @@ class Merge:
         """The new problems and the rejects: each one's `index` in the batch, and what it adds."""
         taken, refused = [], []
         questions, families = batch["question"], batch["family_id"]
-        rows = tuples(batch, *_DECIDING, "detail")
-        for index, (key, answers, source, row, reason, detail) in enumerate(rows):
+        rows = tuples(batch, *_DECIDING, "detail", "bare_id")
+        for index, (key, answers, source, row, reason, detail, bare_id) in enumerate(rows):
             counts = self.counts[source]
             if key:
                 log.saw(source, key)
+            if bare_id:
+                log.saw(source, bare_id)
             if not reason:
                 entry, golds = catalog.entries[key], tuple(answers)
                 if matcher and not (entry.stored or entry.met):

@@ -1,4 +1,4 @@
-"""Recognize proofs and questions in several parts, which one boxed value cannot answer."""
+"""Recognize what one boxed value cannot answer: proofs, several parts, and lost options."""
 
 import re
 
@@ -19,6 +19,14 @@ _LABEL = r"(?<![^\s$.;:?])(?:\((?:{0})\)|(?:{0})\))|（(?:{0})）"
 _FIRST_PART = re.compile(_LABEL.format("1|a|i|I|Ⅰ"))
 _SECOND_PART = re.compile(_LABEL.format("2|b|ii|II|Ⅱ"))
 _SECOND_PART_ENDS = ("2)", "b)", "i)", "I)", "Ⅱ)", "）")
+_OPTIONS_FOLLOW = re.compile(
+    r"\b(?:which|what)(?: \w+){0,2} of the following\b|\bthe following (?:options|choices)\b|下列"
+    r"|(?:^|[^A-Za-z])[(（](?:[\s$~]|\\q?quad|\\ ){0,20}[)）][\s$.。\\]{0,20}$",
+    re.IGNORECASE,
+)
+_ASKS_FOR_LETTER = re.compile(r"\bletters?\b|\[asy\]|\benter\b", re.IGNORECASE)
+# The article that opens a sentence names nothing.
+_CAPITALS = re.compile(r"(?:^|(?<=[.?!]\s))\s*A [a-z\d$]|(?<![A-Za-z])([A-Z]+)(?![a-z])", re.M)
 
 
 def is_proof_only(question: str) -> bool:
@@ -49,3 +57,15 @@ def may_have_several_answers(question: str) -> bool:
         or len(_BLANK.findall(question)) > 1
         or bool(_PAIR_REQUEST.search(question))
     )
+
+
+def refers_to_options(question: str) -> bool:
+    """Whether it says "which of the following" or ends in `( )`, and has no labels of its own."""
+    return bool(_OPTIONS_FOLLOW.search(question)) and not _ASKS_FOR_LETTER.search(question)
+
+
+def names_letters(question: str, letters: str) -> bool:
+    """Whether it uses each of these letters as a name, such as that of a point or a variable."""
+    if letters.islower():
+        return bool(re.search(rf"(?<![A-Za-z]){letters}(?![a-z]{{2}})", question))
+    return set(letters) <= set("".join(_CAPITALS.findall(question)))

@@ -1,7 +1,7 @@
 """Open a problem file of any format as a stream of rows. Its content tells the format."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,11 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stepmine.problems import json_rows, table_rows
+from stepmine.problems import json_rows, table_rows, workbooks
 from stepmine.problems.charset import detect_encoding
 from stepmine.problems.datasets import unnest_squad
+from stepmine.problems.headers import Header
+from stepmine.problems.keyed_rows import is_keyed, read_keyed
 from stepmine.problems.rows import (
     MAX_NESTING,
     MAX_ROW_CHARS,
@@ -36,28 +38,45 @@ class OpenFile:
     path: Path
     """Where it lies on a local disk."""
     rows: Iterator[Row]
-    delimiter: str | None = None
-    """What separates the cells, if the file is a table of text."""
+    header: Header | None = None
+    """Of a table of text, or of a sheet."""
+    warnings: tuple[str, ...] = ()
 
 
 @contextmanager
 def open_rows(
-    source: Source, expected_columns: Collection[str], encoding: str | None = None
+    source: Source,
+    expected_columns: Collection[str],
+    encoding: str | None = None,
+    columns: Sequence[str] = (),
 ) -> Iterator[OpenFile]:
-    """Read a file. `expected_columns` are the column keys by which a header row is known."""
+    """Read a file. `expected_columns` are the column keys by which a header row is known.
+
+    With `columns`, a table has no header row, and these are its names.
+    """
     with read_errors(source), source.fetched() as path:
         with open_bytes(path) as raw:
             magic = raw.read(4)
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise UnreadableFile("it is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
-        if magic == b"PAR1":
+        if magic == b"\xd0\xcf\x11\xe0":
+            raise UnreadableFile(
+                "it is an old or encrypted workbook. Save it as .xlsx with no password, or as CSV."
+            )
+        if magic == b"PK\x03\x04":
+            with workbooks.open_sheet(path, source.sheet, expected_columns, columns) as sheet:
+                shown = _describe("Excel", [sheet.place, *sheet.header.remarks])
+                yield OpenFile(shown, path, sheet.rows, sheet.header, sheet.warnings)
+        elif source.sheet:
+            raise UnreadableFile("it is no workbook, so it has no sheets. Drop --sheet.")
+        elif magic == b"PAR1":
             yield OpenFile("Parquet", path, _parquet_rows(path))
         else:
             encoding = encoding or detect_encoding(path)
             with open_text(path, encoding) as file:
                 head = file.read(_HEAD_CHARS).lstrip("\ufeff")
             with open_text(path, encoding) as file:
-                yield _text_rows(path, file, head, source.suffix, encoding, expected_columns)
+                yield _text_rows(
+                    path, file, head, source.suffix, encoding, expected_columns, columns
+                )
 
 
 @contextmanager
@@ -73,7 +92,13 @@ def read_errors(source: Source) -> Iterator[None]:
 
 
 def _text_rows(
-    path: Path, file: IO[str], head: str, suffix: str, encoding: str, expected: Collection[str]
+    path: Path,
+    file: IO[str],
+    head: str,
+    suffix: str,
+    encoding: str,
+    expected: Collection[str],
+    columns: Sequence[str],
 ) -> OpenFile:
     start = head.lstrip()
     if not start:
@@ -86,13 +111,14 @@ def _text_rows(
         raise UnreadableFile("it is a web page. Give the address of the raw file.")
     kind = json_rows.json_kind(start, suffix)
     notes = [] if encoding == "UTF-8" else [encoding]
+    if kind and suffix not in ("jsonl", "ndjson") and is_keyed(start, expected):
+        return OpenFile(_describe("JSON", [*notes, "keyed by id"]), path, read_keyed(file))
     if kind:
         read = json_rows.read_lines if kind == "JSON Lines" else json_rows.read_document
         return OpenFile(_describe(kind, notes), path, unnest_squad(read(file)))
-    header = table_rows.find_header(head, expected)
-    notes += [f"header in row {header.row}"] if header.row > 1 else []
-    shown = _describe(table_rows.DELIMITERS[header.delimiter], notes)
-    return OpenFile(shown, path, table_rows.read_table(file, header), header.delimiter)
+    header = table_rows.find_header(head, expected, columns)
+    shown = _describe(table_rows.DELIMITERS[header.delimiter], [*notes, *header.remarks])
+    return OpenFile(shown, path, table_rows.read_table(file, header), header)
 
 
 def _describe(kind: str, notes: list[str]) -> str:

@@ -16,6 +16,7 @@ MAX_SCAN_CHARS = 32_000_000
 MAX_QUESTION_CHARS = 100_000
 MAX_GOLDS = 100
 MAX_NESTING = 64
+_NULLS = {"", "none", "null", "nan", "n/a", "-", "[]", "{}"}
 
 
 class Reason(StrEnum):
@@ -26,6 +27,8 @@ class Reason(StrEnum):
     NO_QUESTION = "no_question"
     NO_ANSWER = "no_answer"
     PROOF = "proof"
+    PICTURE = "picture"
+    NO_OPTIONS = "no_options"
     BAD_GOLD = "bad_gold"
     DUPLICATE = "duplicate"
     CONFLICT = "conflict"
@@ -64,7 +67,6 @@ class Record:
     cells: dict[str, Any]
     names: dict[str, str]
     """The name of each of the file's columns, by its key."""
-    question_key: str
 
     def get(self, key: str) -> Any:
         return self.cells.get(self.names[key]) if key in self.names else None
@@ -99,6 +101,13 @@ def is_blank(cell: Any) -> bool:
     return cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell))
 
 
+def is_null(cell: Any) -> bool:
+    """Whether it is blank, or is what a program writes into a table for nothing."""
+    if isinstance(cell, str):
+        return (len(cell) < 20 and cell.strip().lower() in _NULLS) or cell.isspace()
+    return is_blank(cell) or cell == {}
+
+
 def is_true(cell: Any) -> bool:
     return str(cell).strip().lower() in ("true", "yes", "1", "1.0")
 
@@ -106,3 +115,10 @@ def is_true(cell: Any) -> bool:
 def encodable(text: str) -> str:
     """The text with `?` for each byte that did not decode, so that it can be stored."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def intact(text: str) -> str:
+    """The text itself. Raises `Rejection` if it has bytes that did not decode."""
+    if "\x00" in text or encodable(text) != text:
+        raise Rejection(Reason.BROKEN, "it holds bytes that are not text; save the file as UTF-8")
+    return text

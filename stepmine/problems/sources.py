@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from glob import has_magic
 from pathlib import Path, PurePosixPath
 
@@ -18,7 +18,9 @@ from stepmine.store.workspace import MARKER
 
 Locations = Location | Sequence[Location]
 
-_DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
+_DATA_SUFFIX = re.compile(
+    r"\.(jsonl?|ndjson|[ct]sv|parquet|xls[xm])(\.(gz|bz2|xz|zst))?$", re.IGNORECASE
+)
 TEXT_SUFFIX = re.compile(r"\.(txt|text|md|markdown|rst|tex)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 _SHARD_SUFFIX = re.compile(r"[-_]\d+-of-\d+.*")
 _BOOKKEEPING = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
@@ -30,6 +32,11 @@ class Source:
     path: str
     name: str
     """The real path, or the URI less any password or token. It is the file's identity."""
+    sheet: str | None = None
+
+    def in_sheet(self, sheet: str) -> "Source":
+        """One sheet of a workbook. Each is a source of its own, as each has its own row numbers."""
+        return replace(self, name=f"{self.name}#{sheet}", sheet=sheet)
 
     @property
     def suffix(self) -> str:
@@ -40,6 +47,8 @@ class Source:
     @property
     def set_name(self) -> str:
         """The default name of its problem set. The shards of one set share it."""
+        if self.sheet:
+            return self.sheet
         path = PurePosixPath(_DATA_SUFFIX.sub("", self.name))
         stem = _SHARD_SUFFIX.sub("", path.name)
         return path.parent.name if stem.isdigit() else stem
@@ -84,7 +93,7 @@ def _expand(location: str, texts: bool) -> list[Source]:
         else:
             raise UsageError(f"There is no file {shown}. Check the path.")
     if not paths:
-        kinds = f"{'text, ' * texts}JSON, CSV, TSV or Parquet"
+        kinds = f"{'text, ' * texts}JSON, CSV, TSV, Excel or Parquet"
         raise UsageError(f"Found no {kinds} file in {shown}. Check the path.")
     identify = os.path.realpath if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol
     return [Source(fs, path, _printable(identify(path))) for path in paths]
@@ -97,7 +106,7 @@ def _data_files(fs: fsspec.AbstractFileSystem, folder: str, texts: bool) -> list
 
     def is_data(path: str) -> bool:
         parts = PurePosixPath(path).relative_to(folder).parts
-        hidden = any(part.startswith((".", "_")) for part in parts)
+        hidden = any(part.startswith((".", "_", "~$")) for part in parts)
         is_known = _DATA_SUFFIX.search(path) or (texts and TEXT_SUFFIX.search(path))
         return bool(is_known) and not hidden and parts[-1] not in _BOOKKEEPING
 

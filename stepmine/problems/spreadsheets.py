@@ -7,6 +7,7 @@ _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE_OR_ERROR = re.compile(
     r"#(NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!)"
     r"|((19|20)\d\d([-/])\d\d?\4\d\d?|\d\d?([-/.])\d\d?\5(19|20)\d\d)([ T]0?0:00(:00)?)?"
+    r"|(\d{4}-\d\d-\d\d)?T\d+:\d\d:\d\d"
     rf"|\d\d?[-.] ?{_MONTH}(-\d+)?|{_MONTH}-\d\d"
 )
 # Excel saves a number of twelve digits or more as it shows it: cut to six.
@@ -32,9 +33,13 @@ def has_decimal_commas(golds: Sequence[str], delimiter: str) -> bool:
     return signs >= (1 if delimiter == ";" else max(3, len(golds) / 10))
 
 
+def is_date_or_error(text: str) -> bool:
+    return bool(_DATE_OR_ERROR.fullmatch(text))
+
+
 def spreadsheet_fault(gold: str, *, decimal_commas: bool) -> str | None:
     """Say why a gold cannot be trusted as it is written, and how to write it; or return None."""
-    if _DATE_OR_ERROR.fullmatch(gold):
+    if is_date_or_error(gold):
         return "a spreadsheet turned it into a date or an error; format the column as text"
     if _SHORTENED.fullmatch(gold):
         return "a spreadsheet seems to have cut its digits; format the column as text"

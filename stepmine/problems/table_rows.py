@@ -3,60 +3,55 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO
 
 from more_itertools import peekable, side_effect
 
+from stepmine.problems.headers import (
+    HEADER_WITHIN_ROWS,
+    Header,
+    TableRecord,
+    distinct,
+    first_row_header,
+    known_header,
+)
 from stepmine.problems.rows import (
     MAX_ROW_CHARS,
     Reason,
     Rejection,
     Row,
-    UnreadableFile,
-    column_key,
     too_long,
 )
 from stepmine.problems.text import lines
 
 DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
-_HEADER_WITHIN_ROWS = 50
 _MAX_ROW_LINES = 5000
 
 
-@dataclass(frozen=True)
-class Header:
-    delimiter: str
-    row: int
-    names: list[str]
-
-
-def find_header(head: str, expected: Collection[str]) -> Header:
-    """Pick the delimiter and early row that give the most `expected` names, then the most cells.
-
-    With no expected name anywhere, it is the first row, so that an error can list its columns.
-    """
-    best, best_score = None, (-1, 0, 0)
-    for delimiter in DELIMITERS:
-        for number, _, cells in islice(_records(io.StringIO(head), delimiter), _HEADER_WITHIN_ROWS):
-            if isinstance(cells, Rejection) or not (filled := sum(map(bool, cells))):
-                continue
-            known = len({column_key(cell) for cell in cells if len(cell) < 200} & set(expected))
-            # A title that says "Problems" must lose to the header, and a data row must not win.
-            score = (min(known, 2), bool(known) and filled > 1, -number * 1000 + filled)
-            if score > best_score:
-                best, best_score = Header(delimiter, number, _distinct(cells)), score
-    if best is None:
-        raise UnreadableFile("it has no header row. Add one, such as `question,answer`.")
-    return best
+def find_header(head: str, expected: Collection[str], columns: Sequence[str] = ()) -> Header:
+    """The delimiter and the header of a text. `columns` stand in for a header that it lacks."""
+    tables = {
+        delimiter: list(islice(_records(io.StringIO(head), delimiter), HEADER_WITHIN_ROWS))
+        for delimiter in DELIMITERS
+    }
+    if not columns and (header := known_header(tables, expected)):
+        return header
+    # Prose is full of commas, so of delimiters that split the rows as evenly the rarest is taken.
+    delimiter = max("\t;,|", key=lambda each: _evenness(tables[each], len(columns)))
+    return first_row_header(tables[delimiter], delimiter, columns)
 
 
 def read_table(file: IO[str], header: Header) -> Iterator[Row]:
+    return rows_under(header, _records(file, header.delimiter))
+
+
+def rows_under(header: Header, records: Iterable[TableRecord]) -> Iterator[Row]:
     """One row for each record below the header that is not blank."""
     width = len(header.names)
-    for number, raw, cells in _records(file, header.delimiter):
+    quote = f"put quotes around text that holds {header.delimiter!r}"
+    for number, raw, cells in records:
         if number <= header.row:
             continue
         if len(raw) > MAX_ROW_CHARS:
@@ -65,33 +60,24 @@ def read_table(file: IO[str], header: Header) -> Iterator[Row]:
             yield Row(number, raw, cells)
         elif not any(map(str.strip, cells)):
             continue
-        elif cells[0].strip("\ufeff ") == header.names[0] and _distinct(cells) == header.names:
+        elif cells[0].strip("\ufeff ") == header.names[0] and distinct(cells) == header.names:
             yield Row(number, raw, Rejection(Reason.BROKEN, "it repeats the header"))
         elif any(map(str.strip, cells[width:])):
-            detail = (
-                f"it has {len(cells)} cells and the header has {width}; "
-                f"put quotes around text that holds {header.delimiter!r}"
-            )
+            remedy = quote if header.delimiter else "give each column a name"
+            detail = f"it has {len(cells)} cells and the header has {width}; {remedy}"
             yield Row(number, raw, Rejection(Reason.BROKEN, detail))
         else:
             named = zip(header.names, cells, strict=False)
             yield Row(number, raw, {name: cell for name, cell in named if name})
 
 
-def _distinct(cells: list[str]) -> list[str]:
-    """Column names, with repeats numbered and the empty ones at the end dropped."""
-    names = [cell.strip().lstrip("\ufeff") for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    seen: Counter[str] = Counter()
-    for index, name in enumerate(names):
-        seen[name] += 1
-        if name and seen[name] > 1:
-            names[index] = f"{name} ({seen[name]})"
-    return names
+def _evenness(records: list[TableRecord], width: int) -> int:
+    """How many records have `width` cells, or with 0, the commonest number above one."""
+    widths = Counter(len(distinct(cells)) for _, _, cells in records if isinstance(cells, list))
+    return widths[width] if width else max((widths[n] for n in widths if n > 1), default=0)
 
 
-def _records(file: IO[str], delimiter: str) -> Iterator[tuple[int, str, list[str] | Rejection]]:
+def _records(file: IO[str], delimiter: str) -> Iterator[TableRecord]:
     """Each record's number, text and cells. A stray quote costs its own line and no other."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_CHARS))
     source = peekable(lines(file))

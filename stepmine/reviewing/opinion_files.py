@@ -63,7 +63,7 @@ def read_opinions(source: Source) -> Iterator[tuple[int, Opinion | Unreadable | 
                 if isinstance(row.cells, Rejection):
                     raise Unreadable(row.cells.detail)
                 seen |= dict.fromkeys(row.cells)
-                record = Record(row.cells, _names(row.cells), "")
+                record = Record(row.cells, _names(row.cells))
                 has_verdicts |= any(column_key(name) in record.names for name in _VERDICTS)
                 yield row.number, _opinion(record)
             except Unreadable as fault:

@@ -20,6 +20,7 @@ PROBLEMS = table(
     column("source", pa.string(), "The file it came from."),
     column("row", pa.int64(), "Its row in that file."),
     column("metadata", pa.string(), "The row's other columns, as a JSON object."),
+    column("misread", pa.string(), "What its row became, if a later import read it otherwise."),
 )
 
 REJECTS = table(
@@ -43,5 +44,5 @@ HELD_OUT = table(
 PROBLEM_TABLES = {"problems": PROBLEMS, "rejects": REJECTS}
 IMPORT_TABLES = {**PROBLEM_TABLES, "held_out": HELD_OUT}
 
-TRAINABLE = "role = 'train' AND eval_match IS NULL AND gold_conflict IS NULL"
+TRAINABLE = "role = 'train' AND eval_match IS NULL AND gold_conflict IS NULL AND misread IS NULL"
 """The SQL condition on `problems` for what `generate` and training recipes may take."""

@@ -111,3 +111,17 @@ def test_rows_whose_problems_are_there_already_are_no_failure(project, name):
     rows = [("A?", "1"), ("B?", "")]
     project.load("a.jsonl", rows)
     assert run(project, project.write(name, rows)).returncode == 0
+
+
+def test_a_dry_run_shows_the_first_problems_and_stores_nothing(project):
+    rows = [
+        {"setup": f"x is {n}.", "ask": "Find x.\x1b[31m", "picks": [n, 9], "answer": "A"}
+        for n in range(5)
+    ]
+    flags = ["--question", "setup", "--question", "ask", "--options", "picks", "--dry-run"]
+    result = run(project, project.write("a.jsonl", rows), *flags)
+    assert "  | x is 2.\n  | \n  | Find x." in result.stdout
+    assert "  | (A) 2\n  | (B) 9\n  Gold: A  or  2\n" in result.stdout
+    assert "x is 3" not in result.stdout
+    assert "\x1b" not in result.stdout
+    assert (result.returncode, project.workspace.exists()) == (0, False)

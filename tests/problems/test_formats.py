@@ -14,7 +14,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stepmine.problems import json_rows
-from stepmine.problems.candidates import ReadOptions, open_problem_file
+from stepmine.problems.candidates import open_problem_file
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import MAX_ROW_CHARS, MAX_SCAN_CHARS
 from stepmine.problems.sources import find_sources
@@ -152,10 +153,10 @@ def test_parquet_floats_are_not_widened_and_odd_cells_become_json(project):
         "question": ["A?", "B?"],
         "answer": pa.array([0.1, float("nan")], pa.float32()),
         "score": [float("inf"), 1.0],
-        "image": [b"\xff\x00", None],
+        "blob": [b"\xff\x00", None],
     }
     project.load("a.parquet", parquet(pa.table(columns)))
-    assert project.problems("answer, metadata") == [("0.1", '{"score":null,"image":"_wA="}')]
+    assert project.problems("answer, metadata") == [("0.1", '{"score":null,"blob":"_wA="}')]
     assert project.rejects() == [(2, "no_answer")]
 
 

@@ -26,7 +26,7 @@ WITH walked AS (
         CASE
             WHEN score IS NULL
                 THEN 'not_scored'  -- No reward model has read it.
-            WHEN role <> 'train' OR eval_match IS NOT NULL OR gold_conflict IS NOT NULL
+            WHEN role <> 'train' OR coalesce(eval_match, gold_conflict, misread) IS NOT NULL
                 THEN 'not_trainable'
             WHEN label_source <> 'gold'
                 THEN 'no_gold'  -- Only a consensus calls it wrong.

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from stepmine.problems.candidates import SAMPLE_ROWS, ReadOptions, problem_file
+from stepmine.problems.candidates import SAMPLE_ROWS, ProblemFile
 from stepmine.problems.json_rows import parse_object, parse_row
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.readers import OpenFile, read_errors
 from stepmine.problems.rows import Reason, Rejection, Row
 from stepmine.problems.sources import Source
@@ -34,7 +35,7 @@ def read_trees(source: Source, options: ReadOptions) -> Iterator[Read]:
                 ". Name a .jsonl file that rStar's main.py wrote, or add plain problems with "
                 "`stepmine import`."
             )
-        file = problem_file(source, OpenFile("JSON Lines", path, iter(first)), options)
+        file = ProblemFile(source, OpenFile("JSON Lines", path, iter(first)), options)
         with open_text(path, "UTF-8") as text:
             yield from ((file.candidate(row), [tree]) for row, tree in _rows(lines(text)))
 

@@ -10,9 +10,11 @@ from itertools import chain, islice
 from typing import Any
 
 from stepmine.formats import Format
-from stepmine.problems.candidates import SAMPLE_ROWS, Candidate, ReadOptions, problem_file
+from stepmine.problems.candidates import SAMPLE_ROWS, Candidate, ProblemFile
 from stepmine.problems.cells import AnswerKind
-from stepmine.problems.layout import expected_columns, find_column, first_filled, with_cell
+from stepmine.problems.columns import find_column, first_filled, with_cell
+from stepmine.problems.layout import expected_columns
+from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.readers import open_rows
 from stepmine.problems.rows import Reason, Rejection, Row, column_key, encodable, is_blank
 from stepmine.problems.sources import Source
@@ -39,6 +41,8 @@ class SolutionFile:
     """What its lists of strings were read as. None if it has none."""
     why: str
     """The reason for `lists`."""
+    notes: tuple[str, ...] = ()
+    """As in `import`'s report."""
 
 
 @dataclass
@@ -49,20 +53,22 @@ class SolutionReader:
     first_error: str | None
     lists: Lists | None
     files: list[SolutionFile] = field(default_factory=list)
-    """Those that have been opened."""
+    """Those that have been read."""
 
     def read(self, source: Source) -> Iterator[Read]:
         """Raises UsageError if the file cannot be read without doubt."""
         options = self.options
-        named = options.question, options.answer, self.column, self.first_error
-        with open_rows(source, expected_columns(*named), options.encoding) as opened:
+        if self.first_error:  # It is often named `label`, as a gold may be.
+            options = replace(options, ignore=(*options.ignore, self.first_error))
+        expected = expected_columns(*options.named, self.column, self.first_error)
+        with open_rows(source, expected, options.encoding, options.columns) as opened:
             with opened.path.open("rb") as content:
                 digest = hashlib.file_digest(content, "sha256").hexdigest()[:16]
             first = list(islice(opened.rows, SAMPLE_ROWS))
             sample = [row.cells for row in first if isinstance(row.cells, dict)]
             column = find_column(sample, self.column) if sample else self.column
             questions = (self._without_solution(row, column) for row in first)
-            problems = problem_file(source, replace(opened, rows=questions), options)
+            problems = ProblemFile(source, replace(opened, rows=questions), options)
             errors = self.first_error and find_column(sample, self.first_error)
             layout = problems.layout
             file = SolutionFile(
@@ -71,10 +77,10 @@ class SolutionReader:
                 *self._lists(sample, column, errors),
             )
             check_format(self.format, _given(sample, column, file.lists))
-            self.files.append(file)
             for row in chain(first, opened.rows):
                 candidate = problems.candidate(self._without_solution(row, column))
                 yield from self._solutions(file, digest, row, candidate)
+            self.files.append(replace(file, notes=problems.notes))
 
     def _lists(
         self, sample: list[dict[str, Any]], column: str, errors: str | None

@@ -1,0 +1,143 @@
+"""The columns that belong to a question besides its own: context, options and pictures."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any
+
+from stepmine.problems.cells import question_text, structured
+from stepmine.problems.columns import Cells, filled_cells, first_filled, key_of, lookup
+from stepmine.problems.context import context_text
+from stepmine.problems.options import Options, options_in_cell, options_in_columns
+from stepmine.problems.pictures import PICTURE_COLUMN
+from stepmine.problems.rows import Rejection, is_blank
+from stepmine.problems.solutions import has_marker
+
+_CONTEXT = (
+    *("background", "scenario", "story", "passage", "passages", "paragraph", "paragraphs"),
+    *("context", "pretext", "text", "tabletitle", "table", "tables", "posttext", "body"),
+)
+"""Column keys, in the order in which they go before the question."""
+_ALL_OPTIONS = re.compile(r"(answer|mcq?|multiple)?(options?|choices?|alternatives)(list)?")
+_ONE_OPTION = re.compile(r"(option|opt|op|choice|answer|ans|)([a-j]|\d\d?)")
+_RUNS_ON = "body"
+"""SVAMP and ASDiv cut one paragraph into `body` and `question`."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    options: tuple[str, ...]
+    """One column with all the options, or a column for each."""
+    pictures: tuple[str, ...]
+
+    def with_context(self, cells: Cells, asked: str) -> str:
+        question = asked
+        for column in reversed(self.before):
+            if text := _new_text(cells, column, asked):
+                question = text + (" " if key_of(column) == _RUNS_ON else "\n\n") + question
+        for column in self.after:
+            if text := _new_text(cells, column, asked):
+                question += f"\n\n{text}"
+        return question
+
+    def read_options(self, cells: Cells) -> Options | None:
+        """None if the row has none. Raises `Rejection` if they cannot be told apart."""
+        if len(self.options) == 1:
+            return options_in_cell(lookup(cells, self.options[0]))
+        return options_in_columns([lookup(cells, column) for column in self.options])
+
+
+def may_be_part(column: str) -> bool:
+    """Going by its name alone."""
+    key = key_of(column)
+    patterns = (_ALL_OPTIONS, _ONE_OPTION, PICTURE_COLUMN)
+    return key in _CONTEXT or any(pattern.fullmatch(key) for pattern in patterns)
+
+
+def find_parts(
+    sample: Sequence[Cells],
+    names: Sequence[str],
+    asked: Sequence[str],
+    named: Sequence[str],
+    options: Sequence[str],
+) -> Parts:
+    """`asked` holds the question. `named` is it with the columns known to go around it, or empty.
+
+    A column is taken by its name even if the sample never fills it, since a later row may.
+    """
+    free = {key_of(name): name for name in reversed(names) if name not in (*asked, *named)}
+    keys = set(map(key_of, (*names, *named)))
+    if "table" not in keys:  # Alone, `text` is as often a solution or a whole training example.
+        free.pop("text", None)
+    if {"title", "context"} <= keys:  # SQuAD's passages are for retrieval to find.
+        free.pop("context", None)
+    context = [free[key] for key in _CONTEXT if key in free]
+    context = [name for name in context if not _gives_away(sample, name, asked)]
+    order = [name for name in named or asked[:1] if name not in options or name == asked[0]]
+    at = order.index(asked[0])
+    # SciBench's gold is a bare number of this unit, which the question need not name.
+    unit = [free["unit"]] if "unit" in free and "answerlatex" in keys else []
+    pictures = [name for key, name in free.items() if PICTURE_COLUMN.fullmatch(key)]
+    return Parts((*context, *order[:at]), (*order[at + 1 :], *unit), (*options,), (*pictures,))
+
+
+def find_option_columns(
+    sample: Sequence[Cells], names: Sequence[str], has_other_golds: bool
+) -> list[str]:
+    """With `has_other_golds`, a column named `answers` may be the options."""
+    unfilled = []
+    for name in names:
+        key = key_of(name).rpartition(".")[2]
+        if _ALL_OPTIONS.fullmatch(key) or (key == "answers" and has_other_golds):
+            cells = list(map(structured, filled_cells(sample, name)))
+            # Text that does not split is still options, and its rows are rejected for that.
+            is_text = key != "answers" and all(isinstance(cell, str) for cell in cells)
+            if is_text and not cells:
+                unfilled.append(name)
+            elif is_text or any(map(_holds_options, cells)):
+                return [name]
+    return _column_for_each(names) or unfilled[:1]
+
+
+def _holds_options(cell: Any) -> bool:
+    try:
+        return options_in_cell(cell) is not None
+    except Rejection:
+        return False
+
+
+def _column_for_each(names: Sequence[str]) -> list[str]:
+    """A run of columns such as `A`, `B`, `C` or `option_1`, `option_2`."""
+    groups: dict[str, dict[str, str]] = {}
+    for name in names:
+        # On their own, `a` and `b` are as likely the numbers of a sum.
+        if (match := _ONE_OPTION.fullmatch(key_of(name))) and (match[1] or name.isupper()):
+            groups.setdefault(match[1], {})[match[2]] = name
+    for prefix, columns in groups.items():
+        for labels in (ascii_lowercase, map(str, range(26)), map(str, range(1, 27))):
+            run = [columns.get(label) for _, label in zip(columns, labels, strict=False)]
+            if all(run) and len(run) >= (2 if prefix.startswith(("op", "choice")) else 3):
+                return list(filter(None, run))
+    return []
+
+
+def _gives_away(sample: Sequence[Cells], column: str, asked: Sequence[str]) -> bool:
+    """Whether it mostly holds a worked solution, or the question over again with who knows what."""
+    telling = filled = 0
+    for cells in sample:
+        if not is_blank(cell := lookup(cells, column)):
+            text, question = context_text(cell), question_text(first_filled(cells, asked))
+            filled += 1
+            telling += has_marker(text) or (len(question) > 10 and question in text)
+    return 2 * telling > filled
+
+
+def _new_text(cells: Cells, column: str, asked: str) -> str:
+    """A column's text, unless the question holds it already."""
+    text = context_text(lookup(cells, column))
+    if not text or text == asked or (len(text) > 10 and text in asked):
+        return ""
+    return f"Give the answer in units of {text}." if key_of(column) == "unit" else text
