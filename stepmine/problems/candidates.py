@@ -95,7 +95,7 @@ class ProblemFile:
             record = self.layout.record(cells)
             notes = annotate(record)
             asked = self._asked(cells)
-            question = _checked(parts.with_context(cells, asked))
+            question = _checked(notes.with_numbers(parts.with_context(cells, asked)))
             try:
                 options = parts.read_options(cells) if parts.options else None
                 if options := options and options.for_question(question):

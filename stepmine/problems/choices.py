@@ -102,8 +102,11 @@ def letters_and_value(right: int, options: Options) -> tuple[list[str], str | No
     letters = [LETTERS[at] for at in (right, *twins)]
     # With `1/2` right and `2/4` wrong, the form is the point, and the grader sees only the value.
     number = number_in(plain)
-    has_equal = number is not None and any(
-        text != plain and number_in(text) == number for text in options.plain
+    items = sorted(plain.split(","))  # Nor does it see the order of a bare list.
+    has_equal = any(
+        sorted(text.split(",")) == items or (number is not None and number_in(text) == number)
+        for text in options.plain
+        if text != plain
     )
     runs_on = options.in_question and is_prose(value)
     is_unsafe = not value or has_equal or runs_on or is_about_others(value)

@@ -6,6 +6,8 @@ from stepmine.problems.cells import question_text, structured
 from stepmine.problems.json_rows import WrittenFloat
 from stepmine.problems.rows import is_blank, is_null
 
+_BOOKKEEPING = {"id", "uid", "order"}
+
 
 def context_text(cell: Any) -> str:
     """A table has a line for each row, with ` | ` between its cells."""
@@ -18,6 +20,8 @@ def context_text(cell: Any) -> str:
         return _mapping(cell)
     if not isinstance(cell, list):
         return scalar_text(cell)
+    if all(isinstance(row, dict) and row.keys() - _BOOKKEEPING == {"text"} for row in cell):
+        return "\n".join(scalar_text(row["text"]) for row in cell)
     if all(isinstance(row, dict) and row.keys() == cell[0].keys() for row in cell):
         return _table([list(cell[0]), *(list(map(row.get, cell[0])) for row in cell)])
     if all(isinstance(row, list) for row in cell):
@@ -37,6 +41,8 @@ def scalar_text(cell: Any) -> str:
 
 
 def _mapping(cell: dict[Any, Any]) -> str:
+    if cell.keys() - _BOOKKEEPING in ({"text"}, {"table"}):
+        return context_text(cell.get("text", cell.get("table")))
     columns = list(cell.values())
     if all(
         isinstance(column, list)

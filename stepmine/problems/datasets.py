@@ -5,19 +5,19 @@ To teach the import a data set, write a function that fills in a row's `Annotati
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 from stepmine.problems.read_options import GoldList
-from stepmine.problems.rows import Record, Row, is_blank, is_true, to_json
+from stepmine.problems.rows import Reason, Record, Rejection, is_blank, is_true
 
 
 @dataclass(slots=True)
 class Annotations:
     """What a row's other columns say about its question and gold."""
 
+    numbers: tuple[str, ...] = ()
+    """What the question's `number0`, `number1` and so on stand for."""
     original: Any = None
     """The cell with the question that this one rewrites."""
     synthetic: bool = False
@@ -28,6 +28,15 @@ class Annotations:
     """Whether the parts of a list that is one answer may come in any order."""
     question_fault: str | None = None
     gold_fault: str | None = None
+
+    def with_numbers(self, question: str) -> str:
+        """The question with its numbers in place. Raises `Rejection` if one is missing."""
+        if not self.numbers:
+            return question
+        try:
+            return _PLACEHOLDER.sub(lambda place: self.numbers[int(place[1])], question)
+        except IndexError:
+            raise Rejection(Reason.NO_QUESTION, "it has more placeholders than numbers") from None
 
 
 def annotate(row: Record) -> Annotations:
@@ -67,12 +76,19 @@ def _olympiad_bench(row: Record, notes: Annotations) -> None:
         notes.gold_list, notes.in_any_order = "one" if is_true(flag) else "any", True
 
 
+def _masked_numbers(row: Record, notes: Annotations) -> None:
+    """SVAMP's folds of MAWPS and ASDiv keep a question's numbers in a column of their own."""
+    if "numbers" in row.names and not is_blank(cell := row.get("numbers")):
+        notes.numbers = tuple(map(str, cell) if isinstance(cell, list) else str(cell).split())
+
+
 def _meta_math(row: Record, notes: Annotations) -> None:
     if "originalquestion" in row.names:
         notes.original = row.get("originalquestion")
 
 
-_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _meta_math)
+_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _masked_numbers, _meta_math)
+_PLACEHOLDER = re.compile(r"\bnumber(\d\d?)\b")
 _TYPE_COLUMNS = ("questiontype", "questype", "answertype", "anstype", "type")
 _CHOICE_TYPE = re.compile(r"^mcq?\b|(multi(ple)?|single).?choice|选择题|[单多]选", re.IGNORECASE)
 _LIST_TYPE = re.compile(
@@ -102,32 +118,3 @@ def strip_format_instructions(question: str) -> str:
     if question.endswith(('".', "}.", '"', "}")) and (postscript := _POSTSCRIPT.search(question)):
         question = question[: postscript.start()].rstrip()
     return question
-
-
-def unnest_squad(rows: Iterator[Row]) -> Iterator[Row]:
-    """SQuAD nests questions in paragraphs and articles: give each a row. Other rows pass as is."""
-    numbers = None
-    for row in rows:
-        try:
-            questions = list(_squad_questions(row.cells))
-        except (AttributeError, LookupError, TypeError):
-            questions = []
-        if questions:
-            numbers = numbers or count(row.number)
-            yield from (Row(next(numbers), to_json(cells), cells) for cells in questions)
-        else:
-            yield Row(next(numbers), row.raw, row.cells) if numbers else row
-
-
-def _squad_questions(article: Any) -> Iterator[dict[str, Any]]:
-    if not isinstance(article, dict) or "paragraphs" not in article or "question" in article:
-        return
-    for paragraph in article["paragraphs"]:
-        for asked in paragraph.get("qas") or [{}]:
-            yield {
-                "question": asked.get("question"),
-                "answers": list(dict.fromkeys(each["text"] for each in asked.get("answers", ()))),
-                "id": asked.get("id"),
-                "title": article.get("title"),
-                "context": paragraph["context"],
-            }

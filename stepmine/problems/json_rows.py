@@ -23,9 +23,11 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _KEY = re.compile(r'"((?:[^"\\]|\\.)*+)"\s*:')
 _ROWS_MEMBER = re.compile(
-    r'"(?:data|rows|records|items|problems|questions|examples|train|test)"\s*:\s*(?=\[\s*\{)',
+    r'"(?:data|rows|records|items|problems|questions|examples?|train|test)"\s*:\s*(?=\[\s*\{)',
     re.IGNORECASE,
 )
+_OF_A_ROW = {"question", "problem", "passage", "context", "table", "paragraphs", "story"}
+"""An object with one of these is a row, and no mere wrapper of rows."""
 _TOO_DEEP = f"it nests more than {MAX_NESTING} levels deep"
 
 
@@ -128,7 +130,7 @@ def _wrapper_end(text: str) -> int | None:
             wrapper = json.loads(text[: member.end()] + "[]}")
         except (ValueError, RecursionError):
             continue
-        return None if {"question", "problem"} & wrapper.keys() else member.end()
+        return None if _OF_A_ROW & wrapper.keys() else member.end()
     return None
 
 
@@ -198,8 +200,12 @@ class Scanner:
             raise UnreadableFile(
                 "it holds more than one list of rows. Put each in a file of its own."
             )
-        if isinstance(parse_row(0, '{"rows": []' + rest).cells, Rejection):
+        if isinstance(members := parse_row(0, '{"rows": []' + rest).cells, Rejection):
             raise self.damage("what follows the list of rows is not valid")
+        if shared := sorted(_OF_A_ROW & members.keys()):
+            raise UnreadableFile(
+                f"`{shared[0]}` follows its list of rows. Move it before the list."
+            )
         self._at = len(self._text)
 
     def damage(self, cause: str) -> UnreadableFile:

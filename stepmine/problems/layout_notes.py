@@ -22,13 +22,14 @@ from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.solutions import has_marker
 
 _LIKE_A_PART = re.compile(
-    r"context|passage|table|caption|hint|given|condition|premise|stem$|^units?$"
+    r"context|passage|table|caption|hint|given|condition|premise|stem$|^units?$|^(?:data|values)$"
     r"|^(?:question|problem|input|instruction)$"
 )
 _LIKE_NO_PART = re.compile(
     r"solution|rationale|expla|reason|analysis|answer|response|output|completion|steps|cot$|think"
     r"|code|program|equation|formula|pred|score|original|source|url|ids?$|name|tags?$|topic|type"
     r"|subject|categor|domain|skill|meta|system|messages|comment|^gt|gold|target|truth|label"
+    r"|knowledge|derivation|^rel"
 )
 _PROSE_CHARS = 60
 _ROWS_SEEN = 20
@@ -39,7 +40,11 @@ def layout_notes(
 ) -> Iterator[str]:
     """With `only`, no other column is said to be left out."""
     parts = layout.parts
-    if context := [name for name in (*parts.before, *parts.after) if filled_cells(sample, name)]:
+    asked = [first_filled(cells, layout.question) for cells in sample]
+    adding = {
+        name for each in map(parts.adding, sample, map(question_text, asked)) for name in each
+    }
+    if context := [name for name in (*parts.before, *parts.after) if name in adding]:
         yield f"The question also takes {listed(context)}. To leave a column out, --ignore it."
     if any(filled_cells(sample, name) for name in parts.options):
         yield f"The options in {listed(parts.options)} become part of the question."
@@ -49,7 +54,6 @@ def layout_notes(
         is_used = name in used or name in roots or name.partition(".")[0] in used
         if not is_used and (note := _left_out(sample, name, layout, options)):
             yield note
-    asked = [first_filled(cells, layout.question) for cells in sample]
     if any(len(user_turns(cell)) > 1 for cell in asked):
         yield "Some chats have several user turns. Only the last is read as the question."
     if not parts.pictures and any(mentions_figure(question_text(cell)) for cell in asked):

@@ -85,8 +85,10 @@ def _is_reread(key: str, old: Entry, question: str, cells: dict[str, Any], new: 
         if old.source == new.source:
             return new.reason in _DISTRUSTED
         return is_copy and new.reason in _UNANSWERABLE
+    if key == new.bare_id and is_copy:
+        return True
     if (old.source, old.row) != (new.source, new.row):
-        return is_copy
+        return False
     return _is_within(question, new.question, others) or _is_within(new.question, question, cells)
 
 

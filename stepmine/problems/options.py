@@ -87,8 +87,9 @@ def options_in_cell(cell: Any) -> Options | None:
         return _labelled(list(cell), list(cell.values()))
     if not isinstance(cell, list):
         raise _unreadable("are a single value")
+    cell = [item[0] if isinstance(item, list) and len(item) == 1 else item for item in cell]
     if all(isinstance(item, dict) for item in cell):
-        labels = [_member(item, _LABEL_KEYS) for item in cell]
+        labels = [_own_letter(item) or _member(item, _LABEL_KEYS) for item in cell]
         texts = [_member(item, _TEXT_KEYS) for item in cell]
         if not any(map(scalar_text, texts)):
             raise _unreadable("are objects with no `text`")
@@ -121,6 +122,11 @@ def _member(cell: dict[Any, Any], keys: Sequence[str]) -> Any:
     return next((cell[key] for key in keys if key in cell), None)
 
 
+def _own_letter(item: dict[Any, Any]) -> Any:
+    letters = [item[key] for key in item if key not in _TEXT_KEYS and item[key] in list(LETTERS)]
+    return letters[0] if letters else None
+
+
 def _labelled(labels: list[Any], texts: list[Any]) -> Options | None:
     keys = [_KEY_PREFIX.sub("", column_key(str(label))).rstrip(".").upper() for label in labels]
     by_key = dict(zip(keys, texts, strict=True))
@@ -133,6 +139,9 @@ def _labelled(labels: list[Any], texts: list[Any]) -> Options | None:
 
 
 def _listed(cells: Sequence[Any]) -> Options | None:
+    inner = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+    if any(isinstance(item, list | dict) for item in inner):
+        raise _unreadable("nest too deep")
     values = [
         f"[{scalar_text(cell)}]" if isinstance(cell, list) and len(cell) > 1 else scalar_text(cell)
         for cell in cells

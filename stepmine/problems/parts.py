@@ -21,6 +21,8 @@ _CONTEXT = (
 """Column keys, in the order in which they go before the question."""
 _ALL_OPTIONS = re.compile(r"(answer|mcq?|multiple)?(options?|choices?|alternatives)(list)?")
 _ONE_OPTION = re.compile(r"(option|opt|op|choice|answer|ans|)([a-j]|\d\d?)")
+_UNITS = {"unit": "answerlatex", "scale": "table"}
+"""SciBench's and TAT-QA's gold is a bare number of this unit. Each is known by a second column."""
 _RUNS_ON = "body"
 """SVAMP and ASDiv cut one paragraph into `body` and `question`."""
 
@@ -42,6 +44,10 @@ class Parts:
             if text := _new_text(cells, column, asked):
                 question += f"\n\n{text}"
         return question
+
+    def adding(self, cells: Cells, asked: str) -> list[str]:
+        """The columns of context that add to a row's question."""
+        return [name for name in (*self.before, *self.after) if _new_text(cells, name, asked)]
 
     def read_options(self, cells: Cells) -> Options | None:
         """None if the row has none. Raises `Rejection` if they cannot be told apart."""
@@ -78,8 +84,7 @@ def find_parts(
     context = [name for name in context if not _gives_away(sample, name, asked)]
     order = [name for name in named or asked[:1] if name not in options or name == asked[0]]
     at = order.index(asked[0])
-    # SciBench's gold is a bare number of this unit, which the question need not name.
-    unit = [free["unit"]] if "unit" in free and "answerlatex" in keys else []
+    unit = [free[key] for key, sign in _UNITS.items() if key in free and sign in keys]
     pictures = [name for key, name in free.items() if PICTURE_COLUMN.fullmatch(key)]
     return Parts((*context, *order[:at]), (*order[at + 1 :], *unit), (*options,), (*pictures,))
 
@@ -140,4 +145,4 @@ def _new_text(cells: Cells, column: str, asked: str) -> str:
     text = context_text(lookup(cells, column))
     if not text or text == asked or (len(text) > 10 and text in asked):
         return ""
-    return f"Give the answer in units of {text}." if key_of(column) == "unit" else text
+    return f"Give the answer in units of {text}." if key_of(column) in _UNITS else text

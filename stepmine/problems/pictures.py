@@ -13,7 +13,7 @@ PICTURE_COLUMN = re.compile(
 )
 """Matches a column's key."""
 
-_FILE = r"\.(?:png|jpe?g|gif|svg|bmp|webp|tiff?|eps|pdf)\b"
+_FILE = r"\.(?:png|jpe?g|gif|svg|bmp|webp|tiff?|eps)\b"
 _IS_FILE = re.compile(_FILE, re.IGNORECASE)
 _EMBEDDED = re.compile(
     rf"!\[[^\]\n]{{0,300}}\]\((?:https?:|data:|[^)\n]{{0,500}}?{_FILE})|\\includegraphics"

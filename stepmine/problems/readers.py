@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from stepmine.problems import json_rows, table_rows, workbooks
 from stepmine.problems.charset import detect_encoding
-from stepmine.problems.datasets import unnest_squad
 from stepmine.problems.headers import Header
 from stepmine.problems.keyed_rows import is_keyed, read_keyed
+from stepmine.problems.nested_rows import unnest
 from stepmine.problems.rows import (
     MAX_NESTING,
     MAX_ROW_CHARS,
@@ -68,7 +68,7 @@ def open_rows(
         elif source.sheet:
             raise UnreadableFile("it is no workbook, so it has no sheets. Drop --sheet.")
         elif magic == b"PAR1":
-            yield OpenFile("Parquet", path, _parquet_rows(path))
+            yield OpenFile("Parquet", path, unnest(_parquet_rows(path), expected_columns))
         else:
             encoding = encoding or detect_encoding(path)
             with open_text(path, encoding) as file:
@@ -112,10 +112,12 @@ def _text_rows(
     kind = json_rows.json_kind(start, suffix)
     notes = [] if encoding == "UTF-8" else [encoding]
     if kind and suffix not in ("jsonl", "ndjson") and is_keyed(start, expected):
-        return OpenFile(_describe("JSON", [*notes, "keyed by id"]), path, read_keyed(file))
+        return OpenFile(
+            _describe("JSON", [*notes, "keyed by id"]), path, unnest(read_keyed(file), expected)
+        )
     if kind:
         read = json_rows.read_lines if kind == "JSON Lines" else json_rows.read_document
-        return OpenFile(_describe(kind, notes), path, unnest_squad(read(file)))
+        return OpenFile(_describe(kind, notes), path, unnest(read(file), expected))
     header = table_rows.find_header(head, expected, columns)
     shown = _describe(table_rows.DELIMITERS[header.delimiter], [*notes, *header.remarks])
     return OpenFile(shown, path, table_rows.read_table(file, header), header)

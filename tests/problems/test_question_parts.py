@@ -69,6 +69,38 @@ def test_a_bare_number_is_asked_for_in_its_unit(project):
     assert project.problems() == [("Find the force.\n\nGive the answer in units of kN.", "6")]
 
 
+def test_numbers_that_are_kept_apart_are_put_back(project):
+    rows = "Add number1 and number0.,7 2.5,9.5\nAdd number0 and number1.,7,9\n"
+    project.load("a.csv", f"Question,Numbers,Answer\n{rows}")
+    assert project.problems() == [("Add 2.5 and 7.", "9.5")]
+    assert project.rejects() == [(3, "no_question")]
+
+
+@pytest.mark.parametrize("in_array", [True, False])
+def test_questions_on_one_table_each_get_it(project, in_array):
+    row = {
+        "table": {"uid": "t1", "table": [["Rent", "9"]]},
+        "paragraphs": [{"uid": "p1", "order": 1, "text": "Costs."}],
+        "questions": [
+            {"question": "Rent?", "answer": 9, "scale": "million"},
+            {"question": "Rows?", "answer": 1, "scale": ""},
+        ],
+    }
+    project.load("a.json", json.dumps([row] if in_array else row))
+    assert project.problems() == [
+        ("Costs.\n\nRent | 9\n\nRent?\n\nGive the answer in units of million.", "9"),
+        ("Costs.\n\nRent | 9\n\nRows?", "1"),
+    ]
+
+
+def test_a_list_of_questions_is_found_under_any_name_and_loses_no_passage(project):
+    asked = [{"question": Q, "answer": 7}]
+    project.load("a.json", json.dumps({"keywords": "frogs", "exercises": asked}))
+    assert project.problems() == [(Q, "7")]
+    with pytest.raises(UsageError, match="`passage` follows its list"):
+        project.load("b.json", json.dumps({"questions": asked, "passage": STORY}))
+
+
 def message(*parts):
     return {"messages": [{"role": "user", "content": list(parts)}], "ground_truth": {"answer": 43}}
 
