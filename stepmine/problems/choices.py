@@ -21,6 +21,7 @@ READINGS: dict[GoldIs, str] = {
 _FIRST_INDEX: dict[GoldIs | None, int] = {"index0": 0, "index1": 1}
 _NEARLY_ALL = 0.9
 _INDEX = re.compile(r"(\d\d?)(?:\.0)?")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 _LETTER = re.compile(r"(?i:option_?|choice_?)?[(\[]?([A-Za-z])[)\]]?")
 _LETTERS = re.compile(r"\(?[A-J]\)?(?:(?:[,;&、]|,?and)?\(?[A-J]\)?)+")
 _LETTER_AND_VALUE = re.compile(r"(?:\(([A-J])\)[.:]?|([A-J])[).:])(?!.*\([A-J]\))(.+)")
@@ -109,7 +110,8 @@ def letters_and_value(right: int, options: Options) -> tuple[list[str], str | No
         if text != plain
     )
     runs_on = options.in_question and is_prose(value)
-    is_unsafe = not value or has_equal or runs_on or is_about_others(value)
+    is_unclear = not value or runs_on or _DECIMAL_COMMA.fullmatch(value)
+    is_unsafe = is_unclear or has_equal or is_about_others(value)
     return letters, None if is_unsafe else value
 
 

@@ -20,7 +20,7 @@ from stepmine.problems.choices import (
 from stepmine.problems.columns import Cells, first_filled
 from stepmine.problems.datasets import Annotations
 from stepmine.problems.layout import ColumnLayout, gold_disagreement
-from stepmine.problems.option_values import plain_value
+from stepmine.problems.option_values import number_in, plain_value
 from stepmine.problems.options import Options, options_in_question
 from stepmine.problems.question_types import (
     has_parts,
@@ -131,7 +131,12 @@ class GoldReader:
         if self.layout.answer_kind is not AnswerKind.ANSWERS or len(items := gold_items(cell)) < 2:
             return None
         self.notes[_LISTS["one"]] = None
-        return ", ".join(items) if notes.in_any_order else f"[{', '.join(items)}]"
+        if notes.in_any_order:
+            return ", ".join(items)
+        if len(items) == 2 and all(number_in(plain_value(item)) is not None for item in items):
+            # `[5, 9]` is also an interval, against which the point `(5, 9)` would be wrong.
+            return rf"\begin{{bmatrix}}{' & '.join(items)}\end{{bmatrix}}"
+        return f"[{', '.join(items)}]"
 
     def _of_options(self, golds: list[str], options: Options) -> list[str]:
         right = right_options(golds, options, self.reading)

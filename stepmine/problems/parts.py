@@ -21,6 +21,7 @@ _CONTEXT = (
 """Column keys, in the order in which they go before the question."""
 _ALL_OPTIONS = re.compile(r"(answer|mcq?|multiple)?(options?|choices?|alternatives)(list)?")
 _ONE_OPTION = re.compile(r"(option|opt|op|choice|answer|ans|)([a-j]|\d\d?)")
+_LETTER = re.compile("[A-Ja-j]")
 _UNITS = {"unit": "answerlatex", "scale": "table"}
 """SciBench's and TAT-QA's gold is a bare number of this unit. Each is known by a second column."""
 _RUNS_ON = "body"
@@ -104,6 +105,10 @@ def find_option_columns(
                 unfilled.append(name)
             elif is_text or any(map(_holds_options, cells)):
                 return [name]
+    # `a`, `b` and `c` are as likely a quadratic's coefficients, unless a column picks a letter.
+    others = (cell for cells in sample for name, cell in cells.items() if len(str(name)) > 1)
+    if not any(isinstance(cell, str) and _LETTER.fullmatch(cell) for cell in others):
+        names = [name for name in names if not (len(name) == 1 and name.islower())]
     return _column_for_each(names) or unfilled[:1]
 
 
@@ -118,13 +123,13 @@ def _column_for_each(names: Sequence[str]) -> list[str]:
     """A run of columns such as `A`, `B`, `C` or `option_1`, `option_2`."""
     groups: dict[str, dict[str, str]] = {}
     for name in names:
-        # On their own, `a` and `b` are as likely the numbers of a sum.
-        if (match := _ONE_OPTION.fullmatch(key_of(name))) and (match[1] or name.isupper()):
+        if (match := _ONE_OPTION.fullmatch(key_of(name))) and not name.isdigit():
             groups.setdefault(match[1], {})[match[2]] = name
     for prefix, columns in groups.items():
+        fewest = 2 if prefix.startswith(("op", "choice")) else 3
         for labels in (ascii_lowercase, map(str, range(26)), map(str, range(1, 27))):
             run = [columns.get(label) for _, label in zip(columns, labels, strict=False)]
-            if all(run) and len(run) >= (2 if prefix.startswith(("op", "choice")) else 3):
+            if all(run) and len(run) >= fewest:
                 return list(filter(None, run))
     return []
 

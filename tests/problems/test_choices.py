@@ -30,6 +30,7 @@ OPTIONS = {
     "numpy-array": {"options": "['8' '12' '15' '20']"},
     "json-list": {"options": "[8, 12, 15, 20]"},
     "columns": PAIRS | {"E": ""},
+    "small-columns": {key.lower(): text for key, text in PAIRS.items()},
     "named-columns": {f"option_{n}": text for n, text in enumerate(VALUES, 1)},
     "nested": {"question": {"stem": Q, "choices": VALUES}},
 }
@@ -112,6 +113,7 @@ def test_a_small_value_with_a_unit_is_not_taken_for_an_index(project):
         ([r"\frac{2}{4}", "1/2", "3"], "B", ["B"]),
         ([r"3.2 \times 10^{4}", r"32 \times 10^{3}"], "A", ["A"]),
         (["odd, even", "even, odd"], "A", ["A"]),
+        (["2,5", "3"], "A", ["A"]),
         (["8", "9", "All of the above"], "C", ["C"]),
         (["8", "9", "none of these"], "C", ["C"]),
         (["8", "9", "Both A and B"], "C", ["C"]),

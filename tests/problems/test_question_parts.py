@@ -162,8 +162,8 @@ def test_yes_is_no_gold_for_a_proof(project):
 @pytest.mark.parametrize(
     ("answer", "kind", "gold"),
     [
-        ([5, 9], "list of integer", "[5, 9]"),
-        ([2, 2], "list of integer", "[2, 2]"),
+        ([5, 9], "list of integer", r"\begin{bmatrix}5 & 9\end{bmatrix}"),
+        ([2, 2, 5], "list of integer", "[2, 2, 5]"),
         ([[1, 0], [0, 1]], "matrix", "[[1, 0], [0, 1]]"),
         ([14, 21], "set", "14, 21"),
     ],
@@ -179,7 +179,9 @@ def test_the_reading_of_a_list_is_stated_with_the_flag_for_the_other(project):
     assert "pass --gold-list one" in file.notes[0]
     assert project.problems("answers") == [(["5", "9"],)]
     project.load("a.jsonl", gold_list="one", update_golds=True)
-    assert project.problems("answers") == [(["[5, 9]"],)]
+    (((gold,),),) = project.problems("answers")
+    verdicts = [judge(gold, predicted).value for predicted in ("[5, 9]", "(5, 9)", "(9, 5)", "5")]
+    assert verdicts == ["correct", "correct", "wrong", "wrong"]
 
 
 def test_a_file_of_whole_columns_is_refused(project):
