@@ -36,8 +36,10 @@ def mark_misreads(
 ) -> set[str]:
     """Set or clear `misread` on stored problems. Returns the sources of rows read otherwise."""
     unmet = {key: entry for key, entry in catalog.entries.items() if entry.stored}
-    for key, reason in candidates.rows("problem_id", "reason") if unmet else ():
-        if not reason and (entry := unmet.pop(key, None)) and entry.misread:
+    for key, reason, golds in candidates.rows("problem_id", "reason", "answers") if unmet else ():
+        entry = None if reason else unmet.pop(key, None)
+        # A row with no gold cannot vouch for the stored one, which may be an option's index.
+        if entry and entry.misread and (golds or not entry.golds):
             entry.misread = None
             catalog.touched.add(key)
     unmet = {key: entry for key, entry in unmet.items() if not entry.misread}

@@ -34,6 +34,13 @@ def test_the_latest_reading_is_the_one_in_training(project):
         assert project.trainable() == {question}
 
 
+def test_a_bare_question_does_not_bring_a_misread_gold_back(project):
+    project.load("a.jsonl", [CUBE], **BARE)
+    project.load("a.jsonl", gold_is="index0")
+    project.load("b.jsonl", [{"question": Q}], no_answers=True)
+    assert project.trainable() == {SHOWN}
+
+
 def test_a_question_from_another_set_is_not_misread(project):
     project.load("a.jsonl", [(Q, "12")])
     project.load("b.jsonl", [CUBE, {"question": Q, "image": "a.png"}], gold_is="index0")
