@@ -37,11 +37,11 @@ def last_place(literal: Number) -> Fraction:
 
 def _is_plainly_rounded(gold: Number, exact: Fraction) -> bool:
     if min(gold.digits, gold.places) >= ROUNDED_DECIMALS:
-        return 2 * abs(gold.value - exact) * 10**gold.places <= 1
+        return 2 * abs(gold.value - exact) <= Fraction(1, 10**gold.places)
     meant = _simple_fraction(gold.value, gold.places)
     if meant is None or gold.digits < _TELLING_DIGITS:
         return False
-    return 20 * abs(meant - exact) * 10**gold.places <= 1  # It is right in one more place.
+    return 20 * abs(meant - exact) <= Fraction(1, 10**gold.places)  # Right in one more place.
 
 
 def _simple_fraction(value: Fraction, places: int) -> Fraction | None:

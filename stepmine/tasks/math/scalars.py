@@ -81,7 +81,7 @@ def _as_rounded(gold: Scalar, predicted: Scalar, error: Fraction) -> Iterator[Ve
         literal = _coefficient(one)
         if literal is None:
             yield UNDECIDED if _may_be_rounding_error(error, _literals(one)) else WRONG
-        elif error * abs(literal.value) <= max(last_place(literal), 1):
+        elif error * abs(literal.value) <= max(last_place(literal), Fraction(1)):
             try:
                 exact = literal.value * real_fraction(other) / real_fraction(one)
             except Undefined:
