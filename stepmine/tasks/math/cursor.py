@@ -32,7 +32,11 @@ class Cursor:
 
     def take(self, *signs: str) -> str | None:
         """Consume and return the next token if it is one of these signs."""
-        return self.advance().text if self.at(*signs) else None
+        token = self.tokens[self.position]
+        if token.text not in signs or token.kind is not Kind.SIGN:
+            return None
+        self.position += 1
+        return token.text
 
     def expect(self, *signs: str) -> str:
         if not self.at(*signs):

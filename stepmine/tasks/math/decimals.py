@@ -54,7 +54,7 @@ def compare_plain(gold: str, predicted: str) -> Verdict | None:
     gap = abs(first.value - second.value)
     size = min(abs(first.value), abs(second.value))
     verdict = judge_gap(gap, size, [first, second])
-    if verdict is CORRECT or gap > size:
+    if verdict is CORRECT or gap > size or (gap >= 1 and "e" not in gold + predicted):
         return verdict
     as_gold = judge_rounding(first, second.value, is_gold=True)
     return any_of([verdict, as_gold, judge_rounding(second, first.value, is_gold=False)])

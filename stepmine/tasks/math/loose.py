@@ -53,9 +53,10 @@ _GUESSES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     # What a numerical solver leaves of an imaginary part.
     (r" ?[-+] ?\d\.\d*e-(?:1[3-9]|[2-9]\d)\*[iI]\b", ""),
 ]
+_COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _GUESSES]
 
 
 def guesses(text: str) -> Iterator[str]:
-    for pattern, replacement in _GUESSES:
-        if (guess := re.sub(pattern, replacement, text)) != text:
+    for pattern, replacement in _COMPILED:
+        if pattern.search(text) and (guess := pattern.sub(replacement, text)) != text:
             yield guess

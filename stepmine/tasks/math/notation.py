@@ -100,7 +100,7 @@ def clean(text: str) -> str:
         text = _QUOTES.sub("", text)
     text = with_spaces(text)
     for needle, pattern, replacement in _REWRITES:
-        if needle in text:
+        if needle in text and pattern.search(text):
             text = pattern.sub(replacement, text)
     text = _UNIT_FRACTION.sub(r" \1/\2", _unwrap(text)).strip()
     return text[:-1].rstrip() if text.endswith((".", ";")) and not text.endswith("..") else text

@@ -62,8 +62,10 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
             gap, size, _ = _measure(gold, predicted, {})
         except Undefined:
             return UNDECIDED
-        verdict = judge_gap(gap, size, _literals(gold, predicted))
-        if verdict is CORRECT or gap > size:
+        literals = _literals(gold, predicted)
+        verdict = judge_gap(gap, size, literals)
+        has_decimal = any(number.written is not None for number in literals)
+        if verdict is CORRECT or gap > size or (gap >= 1 and not has_decimal):
             return verdict
         return any_of([verdict, *_as_rounded(gold, predicted, gap / (size + gap))])
     verdict = compare_functions(gold, predicted)
@@ -140,6 +142,7 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
     """Compare at sample points where both are real. A difference at positive integers is WRONG."""
     names = variables(gold) | variables(predicted)
     literals = _literals(gold, predicted)
+    decimals = [number for number in literals if number.places]
     agreed = agreed_in_reals = differed_outside = 0
     doubtful = rounded = False
     for point, is_whole in _points(names, literals):
@@ -155,7 +158,7 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
             agreed_in_reals += not left_reals
         elif left_reals:
             differed_outside += 1
-        elif _may_be_rounding_error(gap / (size + gap), literals):
+        elif decimals and _may_be_rounding_error(gap / (size + gap), decimals):
             doubtful = rounded = True
         elif verdict is WRONG and (is_whole or names & _CONTINUOUS):
             return WRONG

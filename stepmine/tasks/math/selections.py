@@ -27,10 +27,10 @@ def compare_selections(gold: Tree, predicted: Tree) -> Verdict | None:
     for one, other in ((gold, predicted), (predicted, gold)):
         if isinstance(one, Selection):
             return _numbers(one.numbers, other)
-    if type(gold) is type(predicted) or not (ours := _letters(gold)):
+    if isinstance(gold, Words) == isinstance(predicted, Words):
         return None
-    theirs = _letters(predicted)
-    return _compare(ours, theirs) if theirs and Words in (type(gold), type(predicted)) else None
+    ours, theirs = _letters(gold), _letters(predicted)
+    return _compare(ours, theirs) if ours and theirs else None
 
 
 def _compare(ours: tuple[object, ...], theirs: tuple[object, ...]) -> Verdict:
