@@ -25,10 +25,16 @@ def compare_as_asked(gold: Tree, predicted: Tree, asked: Asked) -> Verdict:
     ours, theirs = (map_scalars(t, partial(_rounded, asked.precision)) for t in (gold, predicted))
     if compare(ours, theirs) is not CORRECT:
         return verdict
-    # Two values that differ beyond that precision are both finer than asked, and may both be wrong.
-    if verdict is UNDECIDED or CORRECT in (compare(ours, gold), compare(theirs, predicted)):
+    if compare(ours, gold) is CORRECT:
         return CORRECT if asked.decides else UNDECIDED
-    return verdict
+    # The gold is finer than asked. If it is a short number, the precision was not meant for it.
+    if verdict is UNDECIDED:
+        return CORRECT if asked.decides and _is_endless(gold) else UNDECIDED
+    return UNDECIDED if compare(theirs, predicted) is CORRECT else verdict
+
+
+def _is_endless(gold: Tree) -> bool:
+    return compare(map_scalars(gold, partial(_rounded, Precision(3))), gold) is not CORRECT
 
 
 def _rounded(precision: Precision, tree: Scalar) -> Scalar:

@@ -7,7 +7,7 @@ GREEK = (
     "omega Delta Gamma Omega Phi ell pi"
 )
 _FUNCTIONS = (
-    "arcsin arccos arctan arccot arcsec arccsc sinh cosh tanh sin cos tan cot sec csc "
+    "arcsin arccos arctan arccot arcsec arccsc sinh cosh tanh coth sech csch sin cos tan cot sec csc "
     "ln lg log exp sqrt max min gcd"
 )
 _SIGNS = (
@@ -17,7 +17,7 @@ _SIGNS = (
 )
 # Commands of their own, which only begin like one of those.
 _OTHERS = (
-    "int intop inf input index neg lneq lneqq lnot lnsim pmod pmb cdots cdotp coth sech csch cosec "
+    "int intop inf input index neg lneq lneqq lnot lnsim pmod pmb cdots cdotp cosec "
     "sinc arcsinh arccosh arctanh gets less left cupdot minus null circeq circle approxeq divide"
 )
 _BEGINNINGS = sorted(f"{GREEK} {_FUNCTIONS} {_SIGNS}".split(), key=len, reverse=True)
@@ -40,4 +40,7 @@ def with_spaces(text: str) -> str:
 def _parted(command: re.Match[str]) -> str:
     if command[1] is None or command[1] in _WHOLE or not (glued := _GLUED.fullmatch(command[1])):
         return command[0]
-    return f"\\{glued[1]} " + re.sub("or|and", r" \g<0> ", glued[2])
+    rest = re.sub("or|and", r" \g<0> ", glued[2])
+    if glued[1] in _FUNCTIONS.split():  # `\sinxe^x` and `\cosxdx` take only the `x`.
+        rest = re.sub("(?<=^[a-z])(?=e$|d[a-z]$)", "*", rest)
+    return f"\\{glued[1]} {rest}"

@@ -192,12 +192,14 @@ class ExpressionParser(Cursor, ABC):
             self.peek(3).text == "=" or (self.peek(3).text, self.peek(-3).text) == (",", "Eq")
         )
         if self.at("(") and (defined or name in ("f", "g")):
+            if self.peek(2).text == "^" and {"+", "-"} & {self.peek(n).text for n in (3, 4)}:
+                return Symbol(f"{name}({self.raw_group('(', ')')})")  # A limit, as in `f(0^+)`.
             start, arguments = self.position, tuple(self.arguments())
             name += "".join(token.text for token in self.tokens[start : self.position])
             return Symbol(name, arguments=arguments)
         # `P(3)` and `φ(n)` are more likely functions than products.
         is_applied = self.at("(") and self.peek(2).text == ")" and name not in tree.CONSTANTS
-        return Symbol(name, name if is_applied else run)
+        return Symbol(name, f"{name}(" if is_applied else run)
 
     def _figure(self, command: str) -> Symbol:
         """A named segment, vector or angle is one unknown."""

@@ -7,14 +7,14 @@ from stepmine.schemas.records import Verdict
 from stepmine.tasks.math import readings
 from stepmine.tasks.math.as_asked import compare_as_asked
 from stepmine.tasks.math.asked import ANYTHING, Asked
-from stepmine.tasks.math.boxes import boxed_answers
+from stepmine.tasks.math.boxes import boxed_answer
 from stepmine.tasks.math.functions import respelt
 from stepmine.tasks.math.notation import PROSE, clean
 from stepmine.tasks.math.phrases import is_phrase, same_but_for_case, same_words
 from stepmine.tasks.math.quick import LONGEST_SOLUTION, quick_verdict
 from stepmine.tasks.math.readings import UNLIKELY, Reading
 from stepmine.tasks.math.tree import UnreadableAnswer
-from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, all_of, any_of, doubt
+from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, all_of, any_of, doubt
 
 _PYTHON_LOG = re.compile(r"(?<![\\\w])log\(")
 _LAYOUT = re.compile(rf"{PROSE}|(?<!\d)\s|\s(?![\s\d])")
@@ -25,11 +25,12 @@ def judge(gold: str, predicted: str, asked: Asked = ANYTHING) -> Verdict:
     """Any verdict but TIMEOUT. It has no time limit of its own: the caller must set one."""
     verdict = _judge_answer(gold, predicted, asked)
     is_worth_reading = verdict is not CORRECT and len(predicted) <= LONGEST_SOLUTION
-    if not (is_worth_reading and (boxed := boxed_answers(predicted))):
+    if not (is_worth_reading and (boxed := boxed_answer(predicted))):
         return verdict
-    # Earlier boxes may hold the other parts of the answer.
-    last, *every = (_judge_answer(gold, answer, asked) for answer in boxed)
-    return any_of([last, *map(doubt, every)])
+    verdict = _judge_answer(gold, boxed.answer, asked)
+    if verdict is WRONG and boxed.with_earlier:
+        return doubt(_judge_answer(gold, boxed.with_earlier, asked))
+    return verdict
 
 
 def _judge_answer(gold: str, predicted: str, asked: Asked) -> Verdict:

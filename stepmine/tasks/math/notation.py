@@ -64,6 +64,10 @@ _REWRITES = [
         ("dot", r"(?<=[\d.])\\dot\{(\d)\}(?:(\d*)\\dot\{(\d)\})?", r"\\overline{\1\2\3}"),
         ("...", r"(?<=[\d.])(\d{1,6}?)\1{2,}\.\.\.$", r"\\overline{\1}"),
         ("cases", r"^\\begin\{cases\}([^&]*)\\\\([^&]*)\\end\{cases\}$", r"\1, \2"),
+        ("circled", r"\\textcircled\{ ?(\d) ?\}", r"(\1)"),
+        # These letters are taken to be integers in any case.
+        ("\\in", r"(?<=\S) *[,(] *[kn] *\\in *(?:\\math(?:bb|bf|rm) *)?\{? *Z *\}? *\)?\.?$", ""),
+        ("g", r"(?<![A-Za-z])(m? ?g)(?=\( *\\(?:sin|cos|mu))|(?<![A-Za-z])(mg)(?=\()", r"\1\2*"),
         ("prime", r"\^\{\s*\\prime\s*\\prime\s*\}", "''"),
         ("prime", r"\^\{\s*\\prime\s*\}|\^\\prime", "'"),
         ("{(", r"\b([A-Za-z])\{(\([^()]*\))\}", r"\1\2"),  # sympy's f{(x)}.

@@ -47,8 +47,10 @@ class _Parser(ExpressionParser):
         if self.token.kind is not Kind.END:
             raise self.unexpected()
         answer = _bare_list(items)
-        if isinstance(answer, Group) and any(token.source == ";" for token in self.tokens):
-            answer = replace(answer, may_be_ordered=not answer.brackets)
+        if isinstance(answer, Group) and not answer.brackets:
+            is_ordered = any(token.source == ";" for token in self.tokens)
+            has_or = any(token.text == "or" for token in self.tokens)
+            answer = replace(answer, may_be_ordered=is_ordered, has_or=has_or)
         signs = {token.text for token in self.tokens} & {"±", "∓"}
         return expand(answer, tied="∓" in signs) if signs else answer
 

@@ -66,8 +66,9 @@ def compare_quantities(gold: Quantity | Scalar, predicted: Quantity | Scalar) ->
         return amounts
     if first.dimensions == second.dimensions:
         return doubt(compare_scalars(_scaled(a, first.size), _scaled(b, second.size)))
-    if physical and len(first.dimensions + second.dimensions) > 2:
-        return UNDECIDED  # `N m` is `J`.
+    dimensions = first.dimensions + second.dimensions
+    if physical and (len(dimensions) > 2 or {"kelvin", "hertz"} & {name for name, _ in dimensions}):
+        return UNDECIDED  # `N m` is `J`, `1/s` is `Hz`, and 300 K is 26.85 °C.
     # `$5 per hour` may be `$5`, and `units` may stand for any unit.
     shared = set(first.dimensions) & set(second.dimensions)
     generic = ("unit" in unit_a) != ("unit" in unit_b)

@@ -13,7 +13,7 @@ from stepmine.tasks.math.parser import parse
 from stepmine.tasks.math.phrases import MAX_GOLD_WORDS, is_phrase
 from stepmine.tasks.math.selections import read_selection
 from stepmine.tasks.math.tree import Choice, Clock, Group, Numeral, Tree, UnreadableAnswer, Words
-from stepmine.tasks.math.unit_marks import as_unit, mark_units
+from stepmine.tasks.math.unit_marks import as_units, mark_units
 
 MAX_CHARACTERS = 4000
 
@@ -63,8 +63,9 @@ _FOR_ALL = re.compile(
     r"^(\w\((\w)\) ?=[^,=]+?),? +(?:`?for `?(?:all|every)|\\forall) +(?:`?real +)?`?\2"
     r"(?: ?\\in ?\\mathbb\{R\})?$"
 )
+_GRAVITY = re.compile(r"(?<=[\d ])(m)g\b")  # `2mg` may be a weight, and no milligrams.
 _PART_LABEL = re.compile(
-    rf"(?:^|[,;.\n] *(?:{PROSE}?and )?|(?<=[\w}}]) +)\({PROSE}?([1-9a-h])\)(?![+*/^]|-? ?$) *"
+    rf"(?:^|[,;.\n] *(?:{PROSE}?and )?|(?<=[\w}}]) *(?=\())\(?{PROSE}?([1-9a-h])\)(?![+*/^]|-? ?$) *"
 )
 BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
 
@@ -211,7 +212,7 @@ def _special_form(marked: str, is_gold: bool) -> Tree | None:
 
 def _without_labels(text: str) -> str:
     """The answers to a question's parts: `(1) 4, (2) 9` is `4; 9`."""
-    if not text.startswith("("):
+    if ")" not in text[:4]:
         return text
     _, *pieces = _PART_LABEL.split(text)
     labels, parts = "".join(pieces[::2]), pieces[1::2]
@@ -257,7 +258,9 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
         yield _EULER.sub(r"\1 e", joined), POSSIBLE  # `2e-1` may be twice e, less one.
     if _DECIMAL_COMMA.fullmatch(text):
         yield text.replace(",", "."), UNLIKELY
-    for marked, is_likely in as_unit(joined, is_gold):
+    if "g" in joined and (product := _GRAVITY.sub(r"\1 g", joined)) != joined:
+        yield product, POSSIBLE
+    for marked, is_likely in as_units(joined, is_gold):
         yield marked, POSSIBLE if is_likely else UNLIKELY
 
 

@@ -1,7 +1,7 @@
 """Whether one number is another, rounded. That is never shown to be wrong."""
 
+import math
 from fractions import Fraction
-from math import isqrt
 
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math.tree import Number
@@ -11,6 +11,7 @@ ROUNDED_DECIMALS = 5
 """A gold with so many significant decimals is taken to be rounded."""
 _TELLING_DIGITS = 3
 _HALF = Fraction(1, 2) + Fraction(1, 10**9)  # A tie may lie a float's noise to either side.
+_SCHOOL_PI = Fraction(3.14 / math.pi)  # What taking 3.14 for π does to an area.
 _LEAST_WHOLE, _LEAST_ROUNDED_OFF = 10, Fraction(1, 100)
 
 
@@ -24,6 +25,8 @@ def judge_rounding(literal: Number, exact: Fraction, *, is_gold: bool) -> Verdic
         is_full = literal.digits >= _TELLING_DIGITS and literal.places == literal.written
         if is_full and gap < unit and abs(literal.value) < abs(exact):
             return UNDECIDED  # It was cut off, as 0.666 is.
+    if exact and abs(literal.value / exact - _SCHOOL_PI) < Fraction(1, 10**9):
+        return UNDECIDED
     is_whole = literal.value.denominator == 1 and abs(literal.value) >= _LEAST_WHOLE
     if is_whole and _LEAST_ROUNDED_OFF <= gap <= _HALF:
         # A whole gold is mostly exact. It is in doubt only against a value that has no end.
@@ -48,7 +51,7 @@ def _simple_fraction(value: Fraction, places: int) -> Fraction | None:
     """The 3/7 behind 0.429. Only about 3% of all decimals lie that near so simple a fraction."""
     if places < 2:
         return None
-    simple = value.limit_denominator(isqrt(10 ** (places - 1)))
+    simple = value.limit_denominator(math.isqrt(10 ** (places - 1)))
     return simple if 0 < 2 * abs(simple - value) * 10**places <= 1 else None
 
 

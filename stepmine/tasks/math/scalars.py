@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from itertools import permutations
@@ -65,7 +66,8 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
         literals = _literals(gold, predicted)
         verdict = judge_gap(gap, size, literals)
         has_decimal = any(number.written is not None for number in literals)
-        if verdict is CORRECT or gap > size or (gap >= 1 and not has_decimal):
+        may_be_rounded = gap < 1 or has_decimal or any(map(_is_scientific, (gold, predicted)))
+        if verdict is CORRECT or gap >= size or not may_be_rounded:
             return verdict
         return any_of([verdict, *_as_rounded(gold, predicted, gap / (size + gap))])
     verdict = compare_functions(gold, predicted)
@@ -83,10 +85,10 @@ def _as_rounded(gold: Scalar, predicted: Scalar, error: Fraction) -> Iterator[Ve
         literal = _coefficient(one)
         if literal is None:
             yield UNDECIDED if _may_be_rounding_error(error, _literals(one)) else WRONG
-        elif error * abs(literal.value) <= max(last_place(literal), Fraction(1)):
+        elif error * abs(literal.value) <= max(last_place(literal), Fraction(2)):
             try:
                 exact = literal.value * real_fraction(other) / real_fraction(one)
-            except Undefined:
+            except (Undefined, ZeroDivisionError):
                 continue
             yield judge_rounding(literal, exact, is_gold=one is gold)
 
@@ -97,15 +99,26 @@ def _coefficient(tree: Scalar) -> Number | None:
         case Number():
             return tree
         case Apply("multiply", (Number() as first, *rest)):
+            if _is_scientific(tree) or rest == [Number(Fraction(1, 100))]:
+                return replace(first, written=first.written or 0)
             decimals = [n for n in _literals(tree) if n.written is not None]
-            return first if decimals == [first] or rest == [Number(Fraction(1, 100))] else None
+            return first if decimals == [first] else None
     return None
+
+
+def _is_scientific(tree: Scalar) -> bool:
+    match tree:
+        case Apply("multiply", (Number(), Apply("pow", (Number(base), Number())))):
+            return base == 10
+    return False
 
 
 def _may_be_rounding_error(error: Fraction, literals: list[Number]) -> bool:
     """Whether a decimal inside an expression, as in `0.333x + 1`, can explain the error."""
     return any(
-        n.places > 1 and n.digits > 2 and error * abs(n.value) <= last_place(n) for n in literals
+        error * abs(number.value) <= last_place(number) / (1 if number.digits > 2 else 2)
+        for number in literals
+        if min(number.places, number.digits) > 1
     )
 
 
@@ -113,7 +126,10 @@ def _rests_on_a_name(gold: Scalar, predicted: Scalar, verdict: Verdict) -> bool:
     """Whether the verdict takes a name that is not known here, as in `3pcs`, for a product."""
     symbols = [[n for n in walk(side) if isinstance(n, Symbol)] for side in (gold, predicted)]
     ours, theirs = ({symbol.run for symbol in side} - {""} for side in symbols)
-    if verdict is CORRECT:  # Two words of the same letters are equal as products.
+    if verdict is CORRECT:
+        if any(run.endswith("(") or run in ("dx", "dy") for run in ours ^ theirs):
+            return True  # `h(2)` is not `2h`, nor `dy/dx` `y/x`.
+        # Two words of the same letters are equal as products.
         return all(any(len(run) > 3 for run in runs) for runs in (ours - theirs, theirs - ours))
     return any(
         symbol.run and symbol not in other

@@ -5,7 +5,7 @@ import re
 
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math.tree import Apply, Group, Number, Selection, Symbol, Tree, Words
-from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG
+from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, doubt
 
 _NUMBERED = re.compile(r"\([1-9]\)(?: ?(?:,|,? ?and)? ?\([1-9]\))+")
 _LETTERS = re.compile(r"[A-H](?: ?[A-H])+")
@@ -24,6 +24,12 @@ def is_option(item: Tree) -> bool:
 
 def compare_selections(gold: Tree, predicted: Tree) -> Verdict | None:
     """None unless one of the two is several choices that are written together."""
+    verdict = _selections(gold, predicted)
+    is_either = any(isinstance(side, Group) and side.has_or for side in (gold, predicted))
+    return doubt(verdict) if verdict and is_either else verdict
+
+
+def _selections(gold: Tree, predicted: Tree) -> Verdict | None:
     for one, other in ((gold, predicted), (predicted, gold)):
         if isinstance(one, Selection):
             return _numbers(one.numbers, other)

@@ -134,6 +134,8 @@ def _is_word(piece: str, spaced: bool, previous: Token, rest: str, algebra: bool
         return False
     if len(name) > 2 and rest.startswith("("):
         raise UnreadableAnswer(f"it calls {name}, which is not a known function")
+    if name == "mg" and (previous.kind is not Kind.NUMBER or rest.startswith("(")):
+        return False  # A weight.
     following = rest.lstrip()[:1]
     if units.is_unit(name) and (after_amount or in_unit) and not algebra:
         return len(name) > 2 or following not in ("+", "-", "*")

@@ -57,6 +57,7 @@ class Group:
     brackets: str
     items: tuple["Tree", ...]
     may_be_ordered: bool = False  # As the blanks of `4; 9` are, though it has no brackets.
+    has_or: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from stepmine.tasks.math.notation import PROSE
 _END = r"(?=\s*(?:[,;]|$|`?(?:and|or)\b))"
 _BRACKETED = re.compile(
     r"(?:(?<=[\d}%°])|(?<=\\pi))(?<!frac\d)( ?)"
-    rf"[(\[] ?((?:[^\W\d_]|[{PROSE}%°/ '.*-]|\^\{{?-?\d\}}?)+)[)\]]{_END}"
+    rf"[(\[] ?((?:[^\W\d_]|[{PROSE}%°/ '.*-]|\^\{{?-?\d\}}?|(?<=m)[23])+)[)\]]{_END}"
 )
 _BRACED = re.compile(r"(?<=\d)(?<!frac\d)(?<!binom\d) ?\{ ?([A-Za-z/]{2,9}(?:\^\d)?) ?\}")
 _MICRO = re.compile(rf"(?<=[\d}}]) *\\mu *{PROSE}(?=[A-Za-z])")
@@ -20,10 +20,13 @@ _NOUN = re.compile(
     r"[A-Z]{2,}s|\b(?=[a-z]*[aeiouy])(?!abc|xyz)[a-z]{3,}|[A-Z][a-z]{2,}|[^\x00-\x7f]"
 )
 _CHINESE_SCALE = re.compile(r"(?<=[\d}]) ?(万亿|[十百千]?万|亿|千(?![米克瓦焦卡帕伏])|百(?!分))")
+_POWER = r"(?:\^\{?-?\d\}?)?"
 _TRAILING = re.compile(
-    r"((?:\w+ ?= ?)?-?[\d./]+(?: ?(?:\*|\\times) ?10\^\{?-?\d+\}?)?)( ?)"
-    r"((?:\\mu ?)?[A-Za-z]{1,3}(?:\^\{?-?\d\}?)?(?:[/ *][A-Za-z]{1,3}(?:\^\{?-?\d\}?)?){0,3})"
+    r"(?:(?<=[\d})])|(?<=\\pi))( ?)((?:\\mu ?)?[A-Za-z]{1,3}"
+    rf"{_POWER}(?:(?:[/*]| (?![a-z]\b ?[A-Za-z]))[A-Za-z]{{1,3}}{_POWER}){{0,3}})(?=\s*(?:[,;]|$))"
 )
+_LETTER = re.compile(r"(?<![\\A-Za-z])(?!sqrt|pi\b)[A-Za-z]+(?![A-Za-z]*\w* ?=)")
+_DIVISOR = re.compile(rf"(?<=[\w}}]) */ *\( *((?:{PROSE}\w+{_POWER} *)+)\)")
 
 
 def mark_units(text: str) -> str:
@@ -35,31 +38,39 @@ def mark_units(text: str) -> str:
     if "\\" in text or "Ω" in text:
         text = _OHM.sub(rf" {PROSE}\1ohm", _MICRO.sub(f" {PROSE}u", text))
     if PROSE in text:
-        text = _TIMES.sub(r"\1 ", text)
+        text = _DIVISOR.sub(r"/\1", _TIMES.sub(r"\1 ", text))
     return text if text.isascii() else _CHINESE_SCALE.sub(r" \1 ", text)
 
 
-def as_unit(text: str, is_gold: bool) -> Iterator[tuple[str, bool]]:
-    """A number and a few letters, with the letters as its unit, and whether that is likely."""
-    if not (match := _TRAILING.fullmatch(text)):
+def as_units(text: str, is_gold: bool) -> Iterator[tuple[str, bool]]:
+    """Numbers and a few letters, with the letters as their units, and whether that is likely."""
+    found = list(_TRAILING.finditer(text))
+    if not found or _LETTER.search(_TRAILING.sub("", text)):
         return
-    amount, space, letters = match[1], match[2], re.sub(r"\\mu ?", "u", match[3])
-    if not units.is_spelt(letters):
+    units_of = {match[2]: re.sub(r"\\mu ?", "u", match[2]) for match in found}
+    if not all(unit == "M" or units.is_spelt(unit) for unit in units_of.values()):
         return
-    # `2 m` may well be metres, but `2 N` and `2 V` are as often algebra.
-    is_likely = bool(space) and (letters[0] in "mgshlLu" or "." in amount or "/" in letters)
-    if space or not is_gold or "." in amount or not letters.islower():
-        yield amount + _marked(letters), is_likely
+    space, unit = found[0][1], units_of[found[0][2]]
+    # `2 m` may well be metres. But `2m`, `2 m g` and a gold's `2 N` are as often algebra.
+    is_usual = unit[0] in "mgshlLu" or "." in text or (not is_gold and unit in tuple("NJWV"))
+    is_plain = (
+        "\\frac" not in text and "sqrt" not in text and not re.match(r"[a-z] [A-Za-z]\b", unit)
+    )
+    is_likely = unit.startswith(("m/s", "N/")) or (bool(space) and is_usual and is_plain)
+    yield _TRAILING.sub(lambda match: _marked(units_of[match[2]]), text), is_likely and unit != "M"
 
 
 def _unbracketed(match: re.Match[str]) -> str:
     content = match[2].replace(PROSE, "").strip()
     is_apart = bool(match[1]) or PROSE in match[2] or not content.isascii()
-    if units.is_spelt(content) and (is_apart or len(content) > 1):
+    content = re.sub(r"(?<=m)(?=[23]$)", "^", content).replace(" and ", " ")
+    if units.is_spelt(content) and (is_apart or (len(content) > 1 and content != "mg")):
         return match[0] if content in tuple("ACFH") else _marked(content)  # An option's letter.
     if is_apart and _NOUN.search(content):
         # `fifth` changes a number that it follows, but not in `40 (fifth graders)`.
-        content = re.sub(rf"\b(?:{units.PARTS})[ -](?=[a-z]{{3}})", "", content)
+        content = re.sub(
+            rf"\b(?:{units.PARTS}|root|power|base|double)[ -](?=[a-z]{{3}})", "", content
+        )
         return _marked(re.sub(r"\b([A-Za-z])-(?=[a-z]{3})", r"\1", content))
     return match[0]
 

@@ -39,7 +39,7 @@ _TABLE = {
     "radian": {"rad radian": "1"},
     "celsius": {"celsius centigrade": "1"},
     "fahrenheit": {"fahrenheit": "1"},
-    "joule": {"kj": "1000", "kwh": "3600000", "ev": "1.602176634e-19"},
+    "joule": {"kj": "1000", "kwh": "3600000", "electronvolt": "1.602176634e-19"},
     "pascal": {"atm": "101325"},
     "unit": {"unit": "1"},
 }  # fmt: skip
@@ -60,12 +60,14 @@ _SI = {
     "T": ("tesla", "um"), "K": ("kelvin", ""), "Pa": ("pascal", "kMG"), "Hz": ("hertz", "kMG"),
     "mol": ("mole", "um"), "Wb": ("weber", "m"), "Ω": ("ohm", "kM"), "ohm": ("ohm", "kM"),
     "m": ("meter", "pnu"), "s": ("second", "nu"), "g": ("gram", "u"), "L": ("liter", "u"),
+    "eV": ("electronvolt", "mkMG"),
 }  # fmt: skip
 _SYMBOLS: dict[str, str] = {}
 for _symbol, (_name, _prefixes) in _SI.items():
     for _prefix in ("", *_prefixes):
         _SYMBOLS[_prefix + _symbol] = (_long := _PREFIXES[_prefix][0] + _name)
-        _UNITS[_long] = _UNITS.get(_name, (_name,))[0], Fraction(10) ** _PREFIXES[_prefix][1]
+        _dimension, _size = _UNITS.get(_name, (_name, Fraction(1)))
+        _UNITS[_long] = _dimension, _size * Fraction(10) ** _PREFIXES[_prefix][1]
 _PHYSICAL = {name for name, _ in _SI.values()}
 _PHRASES = {
     "mph": "mi / h", "kph": "km / h", "kmph": "km / h", "cc": "cm ^ 3", "per cent": "%",
@@ -91,7 +93,7 @@ HEDGES = re.compile(
     r"|under|above|below|between|wrong|incorrect|invalid|error|failed|step|plus|minus|negative"
     rf"|divided|root|sqrt|pi|power|factorial|squared|cubed|twice|double|{PARTS}|tens|mod"
     r"|modulo|base|sine?|cos(?:ine)?|tan(?:gent)?|log|ln|up to)\b|n't"
-    r"|[不非的多余半折负]|成$|以[上下内]|至少|左右|[平立次]方$",
+    r"|[不非的多余半负]|成$|以[上下内]|至少|左右|[平立次]方$",
     re.IGNORECASE,
 )
 """Words that change or qualify a number beside them, as in `at least 5` or `5 squared`."""
@@ -108,17 +110,16 @@ def is_unit(word: str) -> bool:
 
 def is_symbol(word: str) -> bool:
     """Whether it is an SI symbol, in which case matters: `mW` is not `MW`."""
-    return word in _SYMBOLS or word in ("kWh", "eV")
+    return word in _SYMBOLS or word == "kWh"
 
 
 def is_spelt(unit: str) -> bool:
     """Whether a text such as `km/h` or `N m^2` holds nothing but units."""
     words = re.findall(r"[^\W\d_]+|[%°]", unit)
-    return (
-        bool(words)
-        and "-" not in re.sub(r"-\d", "", unit)
-        and all(is_symbol(word) or (is_unit(word) and word not in "njMGSH") for word in words)
-    )
+    named = [word for word in words if word not in _POWERS_BEFORE]
+    if not named or "-" in re.sub(r"-\d", "", unit):
+        return False
+    return all(is_symbol(word) or (is_unit(word) and word not in tuple("njMGS")) for word in named)
 
 
 def spelling(word: str, previous: str) -> str:

@@ -78,7 +78,7 @@ def compare_words(gold: str, predicted: str) -> Verdict:
     if any({a, b} <= family for family in _FAMILIES) or (a.isdigit() and b.isdigit()):
         return WRONG
     # `AB` and `BA` may be one segment, and `Mon` is `Monday`.
-    same_points = gold.isupper() and len(a) <= 3 and sorted(a) == sorted(b)
+    same_points = gold.isupper() and (len(a) <= 3 or max(a) <= "h") and sorted(a) == sorted(b)
     shorter = min(len(a), len(b), _SAME_STEM)
     same_stem = a[:shorter] == b[:shorter] and not gold.isupper()
     if same_points or same_stem or {a, b} & set(TRUTH_VALUES):
