@@ -57,6 +57,8 @@ LONG_AGO = "Let f(n) be its root, rounded to the nearest integer. " + "Then more
         ("How long is it (nearest whole number)?", "5", "5.29", "correct"),
         ("If 40 percent go, how much? Round to two decimal places.", "0.35", "0.3512", "correct"),
         ("The sides are ( ) and ( ).", "4, 9", "9, 4", "undecided"),
+        ("Convert 2/3 to a decimal. Round to the nearest tenth.", "0.7", "2/3", "undecided"),
+        ("Round the decimal 0.8462 to two decimal places.", "0.85", "0.8462", "undecided"),
         (LONG_AGO, "8", "8.2", "undecided"),
         ("Then x is ____ and y is ____.", "4, 9", "9, 4", "undecided"),
         ("List them from least to greatest.", "4, 9", "9, 4", "undecided"),

@@ -61,8 +61,11 @@ def test_a_float_is_correct_and_its_near_misses_are_wrong(constant):
     value = float(constant.evalf(40))
     assume(1e-9 < abs(value) < 1e9)
     assert judge(latex(constant), repr(value)) == "correct"
-    for miss in (value + 1, value * 100, -value, value * (1 + 1e-8)):
+    for miss in (value + 1, value * 100, -value):
         assert judge(latex(constant), repr(miss)) == "wrong"
+    assert judge(latex(constant), repr(value * (1 + 1e-8))) != "correct"
+    if abs(value) < 10:  # A larger whole number may be this, rounded.
+        assert judge(latex(constant), repr(value * (1 + 1e-6))) == "wrong"
 
 
 @seeded

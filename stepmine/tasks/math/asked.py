@@ -50,17 +50,21 @@ _ROUGHLY = re.compile(
 )
 # Rounding is the task itself, or the question is about what was rounded, or it forbids it.
 _NOT_OF_THE_ANSWER = re.compile(
-    r"\bround(?:ed|ing)? (?:up|down|each|both|the numbers?|(?:off )?[-\d\\])|\bestimat|[把将][\d.]"
-    r"|(?:what is|express|write|find|evaluate|calculate|compute|approximate|distance from) "
-    r"(?:[^a-z\\]|\\[a-z]*+){1,200}(?:when )?(?:rounded |correct )?to "
+    r"\bround(?:ed|ing)? (?:up|down|each|both|the numbers?"
+    r"|(?:off |the \w+ )?[-\d\\])"
+    r"|\bestimat|\bconvert [-\d\\]|[把将][\d.]"
+    r"|(?:what is|express|write|find|evaluate|calculate|compute|approximate|value of) "
+    r"(?:[^a-z\\]|e\^|\\[a-z]*+){1,200}(?:when )?(?:rounded |correct )?to "
     r"|(?:nearest \w+|places?) ?: ?[-\d\\]|possible (?:value|length)|\bbounds?\b|最[大小]是"
     r"|(?:not|n't|without) round"
+    r"|distance from [^,.?]* to the nearest \w+ of|from [\d.]+ to the near"
 )
 _ASKS_ON = re.compile(r"[.?。?] .*(?:\?|\b(?:what|find|how|compute|fraction|exact))|多少")
 _PERCENT = re.compile(r"what percent|as a percent|in percent")
 _COUNTED_IN = re.compile(r"(?:how many|number of|\bin) ([a-z]+)")
 _IN_ORDER = re.compile(
-    r"in (?:that|this|increasing|decreasing|ascending|descending) order|in order of|从[大小]到[小大]"
+    r"in (?:that|this|increasing|decreasing|ascending|descending) order|in order of"
+    r"|从[大小]到[小大]"
     r"|from (?:the )?(?:least|smallest|lowest|greatest|largest|highest) to|依次|respectively\W*$"
 )
 _BLANK = re.compile(r"(?:\\?_){2,}|\\qquad|\\underline\{(?:[^\w}]|\\quad)*\}|[(（] ?[)）]|▲")

@@ -19,6 +19,7 @@ _OPENS = re.compile(
     r"(?:[=:：.,，是为得]|\\approx|\n *[-*]|(?<!\\)\b(?!(?:and|also)\b)[A-Za-z]{2,})\s*$"
 )
 _QUALIFIED = re.compile(r"(?:[<>!]=|不是)\s*$")
+_SECOND_THOUGHT = re.compile(r"\b(?:wait|hmm+|but|however|actually|mistake|false|again)\b", re.I)
 _NEARBY = 200
 
 
@@ -79,7 +80,8 @@ def _unit_in(tail: str) -> str | None:
         return None
     tail = _MARKUP.sub(" ", tail)
     has_value = re.search(r"[\d%+*/^=<>]|\\[a-z]", tail)
-    if has_value or units.HEDGES.search(tail) or any(word in tail for word in units.MULTIPLIERS):
+    is_doubted = units.HEDGES.search(tail) or _SECOND_THOUGHT.search(tail)
+    if has_value or is_doubted or any(word in tail for word in units.MULTIPLIERS):
         return None
     words = " ".join(re.findall("[a-z]+", tail.partition(".")[0])[:2])
     return f" \\text{{{words}}}" if not words.startswith("in ") and units.measure(words) else ""

@@ -7,8 +7,8 @@ GREEK = (
     "omega Delta Gamma Omega Phi ell pi"
 )
 _FUNCTIONS = (
-    "arcsin arccos arctan arccot arcsec arccsc sinh cosh tanh coth sech csch sin cos tan cot sec csc "
-    "ln lg log exp sqrt max min gcd"
+    "arcsin arccos arctan arccot arcsec arccsc sinh cosh tanh coth sech csch "
+    "sin cos tan cot sec csc ln lg log exp sqrt max min gcd"
 )
 _SIGNS = (
     "cdot times div pm mp le leq leqq leqslant ge geq geqq geqslant ne neq lt gt approx in notin "

@@ -13,6 +13,8 @@ from stepmine.tasks.math.verdicts import CORRECT, UNDECIDED, WRONG, any_of, verd
 # 14 digits may be such a float that ends in zeros, and may be off by a single rounding.
 _FULL_DIGITS, _NOISE, _MAYBE_NOISE = 15, Fraction(1, 10**11), Fraction(1, 10**9)
 _LONG_DIGITS, _ONE_ROUNDING = 12, Fraction(1, 10**14)
+# A numerical solver stops sooner, and prints 1.99999998 for 2.
+_SOLVERS_DIGITS, _SOLVERS_ERROR = 8, Fraction(1, 10**7)
 # The range of floats that stand for zero, such as the 1.2e-16 that sin(pi) gives.
 _RESIDUE = (Fraction(1, 10**19), Fraction(1, 10**13))
 # Relative noise must not hide a cent, or the last digit of a large integer.
@@ -71,8 +73,16 @@ def judge_gap(
         return CORRECT
     if any(number.clipped and 2 * gap <= Fraction(10) ** -number.places for number in literals):
         return CORRECT
-    longest = max(literals, key=lambda number: number.digits, default=None)
-    if longest is None or longest.digits < _LONG_DIGITS:
+    if (longest := max(literals, key=lambda number: number.digits, default=None)) is None:
+        return WRONG
+    verdict = _as_float_noise(gap, size, longest, constant)
+    if verdict is WRONG and longest.digits >= _SOLVERS_DIGITS:
+        return UNDECIDED if gap < _LARGEST_NOISE and gap <= size * _SOLVERS_ERROR else WRONG
+    return verdict
+
+
+def _as_float_noise(gap: Fraction, size: Fraction, longest: Number, constant: bool) -> Verdict:
+    if longest.digits < _LONG_DIGITS:
         return WRONG
     if not size:
         if _RESIDUE[0] <= gap <= _RESIDUE[1]:

@@ -65,7 +65,8 @@ _FOR_ALL = re.compile(
 )
 _GRAVITY = re.compile(r"(?<=[\d ])(m)g\b")  # `2mg` may be a weight, and no milligrams.
 _PART_LABEL = re.compile(
-    rf"(?:^|[,;.\n] *(?:{PROSE}?and )?|(?<=[\w}}]) *(?=\())\(?{PROSE}?([1-9a-h])\)(?![+*/^]|-? ?$) *"
+    rf"(?:^|[,;.\n] *(?:{PROSE}?and )?|(?<=[\w}}]) *(?=\())"
+    rf"\(?{PROSE}?([1-9a-h])\)(?![+*/^]|-? ?$) *"
 )
 BARE_LOG = re.compile(r"\\log(?![a-z]|\s*_)")
 

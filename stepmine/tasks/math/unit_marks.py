@@ -25,6 +25,7 @@ _TRAILING = re.compile(
     r"(?:(?<=[\d})])|(?<=\\pi))( ?)((?:\\mu ?)?[A-Za-z]{1,3}"
     rf"{_POWER}(?:(?:[/*]| (?![a-z]\b ?[A-Za-z]))[A-Za-z]{{1,3}}{_POWER}){{0,3}})(?=\s*(?:[,;]|$))"
 )
+_ONE_LETTER = re.compile(r"(-?[\d./]+) ?[({]([A-Za-z])[)}]")
 _LETTER = re.compile(r"(?<![\\A-Za-z])(?!sqrt|pi\b)[A-Za-z]+(?![A-Za-z]*\w* ?=)")
 _DIVISOR = re.compile(rf"(?<=[\w}}]) */ *\( *((?:{PROSE}\w+{_POWER} *)+)\)")
 
@@ -44,6 +45,8 @@ def mark_units(text: str) -> str:
 
 def as_units(text: str, is_gold: bool) -> Iterator[tuple[str, bool]]:
     """Numbers and a few letters, with the letters as their units, and whether that is likely."""
+    if (letter := _ONE_LETTER.fullmatch(text)) and units.is_spelt(letter[2]):
+        yield letter[1] + _marked(letter[2]), False
     found = list(_TRAILING.finditer(text))
     if not found or _LETTER.search(_TRAILING.sub("", text)):
         return
