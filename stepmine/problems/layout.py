@@ -79,14 +79,15 @@ class ColumnLayout:
     def widened(self, cells: Cells, options: ReadOptions) -> "ColumnLayout":
         """With the parts in a later row. The question and the gold stay where they were found."""
         every, known = column_names([cells]), self.parts
-        taken = (*self.question, *self.answer, *known.options)
+        taken = (*self.question, *self.answer, *known.options, *known.refused)
         names = [name for name in heeded(every, options) if name not in taken]
         choices = known.options or find_option_columns([cells], names, has_other_golds=False)
         named = [*known.before, self.question[0], *known.after]
         parts = find_parts([cells], names, self.question, named, choices)
         pictures = tuple(dict.fromkeys((*known.pictures, *parts.pictures)))
         columns = {key_of(name): name for name in every} | self.columns
-        return replace(self, parts=replace(parts, pictures=pictures), columns=columns)
+        parts = replace(parts, pictures=pictures, refused=(*known.refused, *parts.refused))
+        return replace(self, parts=parts, columns=columns)
 
 
 def expected_columns(*chosen: str | None) -> set[str]:

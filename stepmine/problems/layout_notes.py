@@ -74,7 +74,9 @@ def _left_out(
         asked = layout.parts.with_context(
             cells, question_text(first_filled(cells, layout.question))
         )
-        text = "" if name in layout.parts.pictures and is_picture(cell) else context_text(cell)
+        text = context_text(cell)
+        if name in layout.parts.pictures and (is_picture(cell) or " " not in text):
+            continue  # Only a picture's description could join the question.
         words, known = " ".join(text.split()), " ".join(asked.split())
         # A map is judged by the paths into it. A copy of the question adds nothing.
         is_copy = words in known or (known in words and len(words) < len(known) + _PROSE_CHARS)

@@ -22,6 +22,7 @@ _CONTEXT = (
 _ALL_OPTIONS = re.compile(r"(answer|mcq?|multiple)?(options?|choices?|alternatives)(list)?")
 _ONE_OPTION = re.compile(r"(option|opt|op|choice|answer|ans|)([a-j]|\d\d?)")
 _LETTER = re.compile("[A-Ja-j]")
+_TAG = re.compile(r"[A-Za-z0-9_/-]+|[A-Za-z]+ [A-Za-z]+")
 _UNITS = {"unit": "answerlatex", "scale": "table"}
 """SciBench's and TAT-QA's gold is a bare number of this unit. Each is known by a second column."""
 _RUNS_ON = "body"
@@ -35,6 +36,8 @@ class Parts:
     options: tuple[str, ...]
     """One column with all the options, or a column for each."""
     pictures: tuple[str, ...]
+    refused: tuple[str, ...]
+    """Columns that are named like context, and whose cells showed that they are none."""
 
     def with_context(self, cells: Cells, asked: str) -> str:
         question = asked
@@ -82,12 +85,14 @@ def find_parts(
     if {"title", "context"} <= keys:  # SQuAD's passages are for retrieval to find.
         free.pop("context", None)
     context = [free[key] for key in _CONTEXT if key in free]
-    context = [name for name in context if not _gives_away(sample, name, asked)]
+    refused = [c for c in context if _gives_away(sample, c, asked) or _holds_tags(sample, c)]
+    context = [name for name in context if name not in refused]
     order = [name for name in named or asked[:1] if name not in options or name == asked[0]]
     at = order.index(asked[0])
     unit = [free[key] for key, sign in _UNITS.items() if key in free and sign in keys]
     pictures = [name for key, name in free.items() if PICTURE_COLUMN.fullmatch(key)]
-    return Parts((*context, *order[:at]), (*order[at + 1 :], *unit), (*options,), (*pictures,))
+    before, after = (*context, *order[:at]), (*order[at + 1 :], *unit)
+    return Parts(before, after, tuple(options), tuple(pictures), tuple(refused))
 
 
 def find_option_columns(
@@ -143,6 +148,12 @@ def _gives_away(sample: Sequence[Cells], column: str, asked: Sequence[str]) -> b
             filled += 1
             telling += has_marker(text) or (len(question) > 10 and question in text)
     return 2 * telling > filled
+
+
+def _holds_tags(sample: Sequence[Cells], column: str) -> bool:
+    """Whether it only files its rows under a topic or an id, such as `algebra` or `3`."""
+    texts = list(filter(None, map(context_text, filled_cells(sample, column))))
+    return bool(texts) and key_of(column) != "tabletitle" and all(map(_TAG.fullmatch, texts))
 
 
 def _new_text(cells: Cells, column: str, asked: str) -> str:

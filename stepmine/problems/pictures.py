@@ -49,7 +49,7 @@ def is_picture(cell: Any) -> bool:
         return False
     if not isinstance(cell, str):
         return True
-    is_no = cell.strip().lower() in ("no", "false", "0")
+    is_no = cell.strip().lower() in ("no", "false", "0", "0.0")
     return not is_no and (" " not in cell.strip() or bool(_IS_FILE.search(cell)))
 
 

@@ -215,9 +215,10 @@ def test_a_column_of_options_with_any_name_is_pointed_out(project):
 
 def test_options_and_tables_that_first_appear_late_in_a_file_are_read(project):
     rows = [(f"{n} + 0?", n) for n in range(250)]
-    late = [row(VALUES, "B"), row(VALUES, 1, "Q?"), {"question": "R?", "table": "1", "answer": 1}]
+    table = {"question": "R?", "table": "x | 1", "answer": 1}
+    late = [row(VALUES, "B"), row(VALUES, 1, "Q?"), table]
     project.load("a.jsonl", [*rows, *late])
-    assert project.problems()[250:] == [(SHOWN, "B"), ("1\n\nR?", "1")]
+    assert project.problems()[250:] == [(SHOWN, "B"), ("x | 1\n\nR?", "1")]
     assert project.rejects() == [(252, "bad_gold")]
 
 

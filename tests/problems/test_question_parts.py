@@ -43,6 +43,28 @@ def test_a_column_that_gives_the_answer_away_is_no_context(project, context):
     assert project.problems() == [(Q, "7")]
 
 
+@pytest.mark.parametrize("tag", ["algebra", "Real life", "unit_3", 3, False])
+def test_a_column_of_topics_or_ids_is_no_context(project, tag):
+    (file,) = project.load("a.jsonl", [{"question": Q, "context": tag, "answer": "7"}]).files
+    assert project.problems() == [(Q, "7")]
+    assert "Left out `context`" in file.notes[0]
+
+
+def test_a_late_column_does_not_let_a_column_of_solutions_in(project):
+    rows = [
+        {"question": f"{n} + 0?", "context": rf"\boxed{{{n}}}", "answer": n} for n in range(202)
+    ]
+    rows[200] |= {"context": None, "checked": True}
+    project.load("a.jsonl", rows)
+    assert project.problems()[-1] == ("201 + 0?", "201")
+
+
+@pytest.mark.parametrize("nothing", [None, "", 0, "0.0", False, {"bytes": None, "path": None}])
+def test_an_empty_column_of_pictures_changes_nothing(project, nothing):
+    (file,) = project.load("a.jsonl", [{"question": Q, "image": nothing, "answer": 7}]).files
+    assert (project.problems(), file.notes) == ([(Q, "7")], ())
+
+
 def test_the_advice_on_a_column_that_is_left_out_takes_it_in(project):
     row = {"question": Q, "my setup": STORY, "rationale": STORY, "level": "easy", "answer": "7"}
     (file,) = project.load("a.jsonl", [row]).files
