@@ -173,9 +173,12 @@ class GoldReader:
         else:
             is_index = self.all_have_options and self.reading in ("index0", "index1")
             is_lost = not options and (is_index or (is_choice and refers))
-        if is_lost:
-            detail = f"its gold {gold[:40]!r} is an option that the question does not list"
-            raise Rejection(Reason.NO_OPTIONS, f"{detail}; --options names a column with them")
+        if is_lost and self.asked.gold_is != "value":
+            raise Rejection(
+                Reason.NO_OPTIONS,
+                f"its gold {gold[:40]!r} is an option that the question does not list; --options "
+                "names a column with them, and --gold-is value takes it as the answer itself",
+            )
         return None
 
     def _letter_and_value(self, right: int, options: Options) -> list[str]:

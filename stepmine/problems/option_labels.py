@@ -24,6 +24,7 @@ _SPACE = r"\s|\\q?quad|\\[ ,;:!\\]|\\hfill|\\item|\\bullet|\\newline|~|[,;，；
 _LEADING = re.compile(rf"(?:{_SPACE})*")
 _TRAILING = re.compile(rf"(?:{_SPACE}|[.。]|\\[][()]){{1,30}}$")
 _MATH_MODE = re.compile(r"(?<!\\)\$|\\[()]")
+_WORD_END = re.compile("[A-Za-z] ")
 _MAX_LABELS = 100
 
 
@@ -46,6 +47,8 @@ def labelled_values(text: str, *, among_prose: bool) -> list[str]:
             pieces[-1] = pieces[-1].lstrip(" \n$").partition("\n")[0]
         values = [_trimmed(piece) if among_prose else piece.strip(" \n\t,;") for piece in pieces]
         if all(values) and len(run) >= (3 if among_prose and _may_be_prose(run, style) else 2):
+            if among_prose and _names_things(run, pieces):
+                return [""] * len(run)
             # A label inside a value shows that the options were set in another order.
             return ["" if among_prose and style.search(value) else value for value in values]
     return []
@@ -80,6 +83,12 @@ def _may_be_prose(run: list[re.Match[str]], style: re.Pattern[str]) -> bool:
     """Two sentences may well end in `A.` and `B.`, or two lines begin with those letters."""
     starts_lines = all(label.string[label.start() - 1] == "\n" for label in run)
     return style is _STYLES[-1] or (style is not _STYLES[0] and not starts_lines)
+
+
+def _names_things(run: list[re.Match[str]], pieces: list[str]) -> bool:
+    """As in "Plan (A) costs 5 and plan (B) 7. Which is cheaper?", where no value follows a label."""
+    before = (label.string[max(0, label.start() - 2) : label.start()] for label in run)
+    return "?" in pieces[-1] and all(map(_WORD_END.fullmatch, before))
 
 
 def _trimmed(piece: str) -> str:

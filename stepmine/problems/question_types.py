@@ -25,6 +25,13 @@ _OPTIONS_FOLLOW = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_LETTER = re.compile(r"\bletters?\b|\[asy\]|\benter\b", re.IGNORECASE)
+_WRITTEN_IN_LETTERS = re.compile(
+    r"hexadecimal|\bbase[ -]\$?(?:1[1-9]|[23]\d)\b|roman numeral|\bsymbol (?:for|of)\b"
+    r"|\b(?:which|what) (?:\w+ )?(?:letter|grade|symbol|vitamin)\b",
+    re.IGNORECASE,
+)
+_FORMULA = re.compile(r"\$[^$]*\$(?!\d)|\{[^{}]*\}")
+_WORD = re.compile(r"\\?[A-Za-z]{4,}|\\[A-Za-z]+")
 # The article that opens a sentence names nothing.
 _CAPITALS = re.compile(r"(?:^|(?<=[.?!]\s))\s*A [a-z\d$]|(?<![A-Za-z])([A-Z]+)(?![a-z])", re.M)
 
@@ -65,7 +72,11 @@ def refers_to_options(question: str) -> bool:
 
 
 def names_letters(question: str, letters: str) -> bool:
-    """Whether it uses each of these letters as a name, such as that of a point or a variable."""
+    """Whether these letters are its points or variables, or digits or symbols that it asks for."""
+    if _WRITTEN_IN_LETTERS.search(question):
+        return True
     if letters.islower():
+        if any(letters in _WORD.sub("", formula) for formula in _FORMULA.findall(question)):
+            return True
         return bool(re.search(rf"(?<![A-Za-z]){letters}(?![a-z]{{2}})", question))
     return set(letters) <= set("".join(_CAPITALS.findall(question)))

@@ -195,6 +195,11 @@ def test_a_choice_that_cannot_be_trusted_is_rejected(project, cells, reason):
         ("Points A(1, 2) and B(3, 3) are given. Which is farther from the origin?", "B"),
         ("In triangle ABC, which side is the longest?", "BC"),
         ("Simplify $ab/b$.", "a"),
+        (r"Simplify $\frac{abc}{ac}$.", "b"),
+        ("Convert 171 to base 16.", "AB"),
+        ("What is 100 in Roman numerals?", "C"),
+        ("Ann scores 95. What letter grade does she get?", "A"),
+        ("Plan (A) costs 5 and plan (B) costs 7 and plan (C) costs 9. Which is cheapest?", "A"),
         ("Find the limit of $(1 + 1/n)^n$.", "e"),
         ("If P(A) = 0.2, P(B) = 0.3 and P(C) = 0.5, which event is likeliest?", "C"),
     ],
@@ -202,6 +207,13 @@ def test_a_choice_that_cannot_be_trusted_is_rejected(project, cells, reason):
 def test_a_letter_that_the_question_uses_is_a_gold(project, question, gold):
     project.load("a.jsonl", [(question, gold)])
     assert project.problems("answers") == [([gold],)]
+
+
+def test_a_letter_that_is_the_answer_itself_can_be_kept(project):
+    project.load("a.jsonl", [("Which note is a fifth above F?", "C")])
+    assert "--gold-is value" in project.rejects("detail")[0][0]
+    project.load("a.jsonl", gold_is="value")
+    assert (project.problems("answers"), project.rejects()) == ([(["C"],)], [])
 
 
 def test_a_column_of_options_with_any_name_is_pointed_out(project):
