@@ -7,7 +7,7 @@ from string import ascii_uppercase as LETTERS
 from typing import get_args
 
 from stepmine.problems.option_values import amount_in, is_about_others, number_in, plain_value
-from stepmine.problems.options import Options
+from stepmine.problems.options import IF_NO_OPTIONS, Options
 from stepmine.problems.read_options import GoldIs
 from stepmine.problems.rows import Reason, Rejection, UnreadableFile
 from stepmine.problems.solutions import is_prose
@@ -78,7 +78,7 @@ def right_options(golds: Sequence[str], options: Options, reading: GoldIs | None
     if is_small and reading in (None, "letter"):
         detail = f"the gold {shown} could be an index or a value; say which with --gold-is"
     else:
-        detail = f"the gold {shown} is none of its {len(options.values)} options"
+        detail = f"the gold {shown} is none of its {len(options.values)} options; {IF_NO_OPTIONS}"
     raise Rejection(Reason.BAD_GOLD, detail)
 
 

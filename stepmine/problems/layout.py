@@ -20,7 +20,8 @@ from stepmine.problems.columns import (
     spellings,
 )
 from stepmine.problems.identity import as_typed
-from stepmine.problems.parts import Parts, find_option_columns, find_parts, may_be_part
+from stepmine.problems.option_columns import are_other_data, find_option_columns
+from stepmine.problems.parts import Parts, find_parts, may_be_part
 from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.rows import Record, Rejection, UnreadableFile, is_blank
 from stepmine.problems.solutions import has_marker
@@ -113,7 +114,11 @@ def detect_layout(sample: Sequence[Cells], options: ReadOptions) -> ColumnLayout
             f"`{both[0]}` cannot be both the question and the answer. "
             "Name two columns with --question and --answer."
         )
-    parts = find_parts(sample, [name for name in rest if name not in golds], asked, named, choices)
+    is_doubted = not (options.options or options.gold_is) and are_other_data(sample, choices, golds)
+    others = [name for name in rest if name not in golds]
+    parts = find_parts(sample, others, asked, named, () if is_doubted else choices)
+    if is_doubted:
+        parts = replace(parts, refused=(*parts.refused, *choices))
     columns = {key_of(name): name for name in reversed(every)}
     return ColumnLayout(asked, golds, _answer_kind(sample, golds), parts, columns)
 

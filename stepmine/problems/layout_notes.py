@@ -31,6 +31,7 @@ _LIKE_NO_PART = re.compile(
     r"|subject|categor|domain|skill|meta|system|messages|comment|^gt|gold|target|truth|label"
     r"|knowledge|derivation|^rel"
 )
+_WRONG_ANSWERS = re.compile(r"(?:distractor|(?:incorrect|wrong)answer)s?\d?|targetscores")
 _PROSE_CHARS = 60
 _ROWS_SEEN = 20
 
@@ -49,8 +50,17 @@ def layout_notes(
     if any(filled_cells(sample, name) for name in parts.options):
         yield f"The options in {listed(parts.options)} become part of the question."
     used = {*layout.question, *layout.answer, *parts.before, *parts.after, *parts.options}
+    unused = [
+        name for name in heeded(list(only) or column_names(sample), options) if name not in used
+    ]
+    if wrong := [name for name in unused if _WRONG_ANSWERS.fullmatch(key_of(name))]:
+        yield (
+            f"Left out the wrong answers in {listed(wrong)}. If a question asks to choose among "
+            "them, shuffle them with the right one into a column named `options`."
+        )
+        used.update(wrong)
     roots = {name.partition(".")[0] for name in used}
-    for name in heeded(list(only) or column_names(sample), options):
+    for name in unused:
         is_used = name in used or name in roots or name.partition(".")[0] in used
         if not is_used and (note := _left_out(sample, name, layout, options)):
             yield note

@@ -16,6 +16,7 @@ from stepmine.problems.option_values import plain_value
 from stepmine.problems.rows import Reason, Rejection, column_key, is_null
 from stepmine.problems.spreadsheets import is_date_or_error
 
+IF_NO_OPTIONS = "if a column holds no options, --ignore it"
 _LABEL_KEYS = ("label", "key", "letter", "id")
 _TEXT_KEYS = ("text", "content", "value", "option", "choice")
 _KEY_PREFIX = re.compile(r"^(?:option|opt|choice|answer)")
@@ -164,4 +165,4 @@ def _listed(cells: Sequence[Any]) -> Options | None:
 
 def _unreadable(fault: str) -> Rejection:
     remedy = 'write them as ["8", "12"] or as "A) 8 B) 12"'
-    return Rejection(Reason.NO_OPTIONS, f"its options {fault}; {remedy}")
+    return Rejection(Reason.NO_OPTIONS, f"its options {fault}; {remedy}; {IF_NO_OPTIONS}")

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from string import ascii_lowercase
-from typing import Any
 
-from stepmine.problems.cells import question_text, structured
+from stepmine.problems.cells import question_text
 from stepmine.problems.columns import Cells, filled_cells, first_filled, key_of, lookup
 from stepmine.problems.context import context_text
+from stepmine.problems.option_columns import may_be_options
 from stepmine.problems.options import Options, options_in_cell, options_in_columns
 from stepmine.problems.pictures import PICTURE_COLUMN
-from stepmine.problems.rows import Rejection, is_blank
+from stepmine.problems.rows import is_blank
 from stepmine.problems.solutions import has_marker
 
 _CONTEXT = (
@@ -19,9 +18,6 @@ _CONTEXT = (
     *("context", "pretext", "text", "tabletitle", "table", "tables", "posttext", "body"),
 )
 """Column keys, in the order in which they go before the question."""
-_ALL_OPTIONS = re.compile(r"(answer|mcq?|multiple)?(options?|choices?|alternatives)(list)?")
-_ONE_OPTION = re.compile(r"(option|opt|op|choice|answer|ans|)([a-j]|\d\d?)")
-_LETTER = re.compile("[A-Ja-j]")
 _TAG = re.compile(r"[A-Za-z0-9_/-]+|[A-Za-z]+ [A-Za-z]+")
 _UNITS = {"unit": "answerlatex", "scale": "table"}
 """SciBench's and TAT-QA's gold is a bare number of this unit. Each is known by a second column."""
@@ -37,7 +33,7 @@ class Parts:
     """One column with all the options, or a column for each."""
     pictures: tuple[str, ...]
     refused: tuple[str, ...]
-    """Columns that are named like context, and whose cells showed that they are none."""
+    """Columns that are named like a part, and whose cells showed that they are none."""
 
     def with_context(self, cells: Cells, asked: str) -> str:
         question = asked
@@ -63,8 +59,7 @@ class Parts:
 def may_be_part(column: str) -> bool:
     """Going by its name alone."""
     key = key_of(column)
-    patterns = (_ALL_OPTIONS, _ONE_OPTION, PICTURE_COLUMN)
-    return key in _CONTEXT or any(pattern.fullmatch(key) for pattern in patterns)
+    return key in _CONTEXT or may_be_options(key) or bool(PICTURE_COLUMN.fullmatch(key))
 
 
 def find_parts(
@@ -93,50 +88,6 @@ def find_parts(
     pictures = [name for key, name in free.items() if PICTURE_COLUMN.fullmatch(key)]
     before, after = (*context, *order[:at]), (*order[at + 1 :], *unit)
     return Parts(before, after, tuple(options), tuple(pictures), tuple(refused))
-
-
-def find_option_columns(
-    sample: Sequence[Cells], names: Sequence[str], has_other_golds: bool
-) -> list[str]:
-    """With `has_other_golds`, a column named `answers` may be the options."""
-    unfilled = []
-    for name in names:
-        key = key_of(name).rpartition(".")[2]
-        if _ALL_OPTIONS.fullmatch(key) or (key == "answers" and has_other_golds):
-            cells = list(map(structured, filled_cells(sample, name)))
-            # Text that does not split is still options, and its rows are rejected for that.
-            is_text = key != "answers" and all(isinstance(cell, str) for cell in cells)
-            if is_text and not cells:
-                unfilled.append(name)
-            elif is_text or any(map(_holds_options, cells)):
-                return [name]
-    # `a`, `b` and `c` are as likely a quadratic's coefficients, unless a column picks a letter.
-    others = (cell for cells in sample for name, cell in cells.items() if len(str(name)) > 1)
-    if not any(isinstance(cell, str) and _LETTER.fullmatch(cell) for cell in others):
-        names = [name for name in names if not (len(name) == 1 and name.islower())]
-    return _column_for_each(names) or unfilled[:1]
-
-
-def _holds_options(cell: Any) -> bool:
-    try:
-        return options_in_cell(cell) is not None
-    except Rejection:
-        return False
-
-
-def _column_for_each(names: Sequence[str]) -> list[str]:
-    """A run of columns such as `A`, `B`, `C` or `option_1`, `option_2`."""
-    groups: dict[str, dict[str, str]] = {}
-    for name in names:
-        if (match := _ONE_OPTION.fullmatch(key_of(name))) and not name.isdigit():
-            groups.setdefault(match[1], {})[match[2]] = name
-    for prefix, columns in groups.items():
-        fewest = 2 if prefix.startswith(("op", "choice")) else 3
-        for labels in (ascii_lowercase, map(str, range(26)), map(str, range(1, 27))):
-            run = [columns.get(label) for _, label in zip(columns, labels, strict=False)]
-            if all(run) and len(run) >= fewest:
-                return list(filter(None, run))
-    return []
 
 
 def _gives_away(sample: Sequence[Cells], column: str, asked: Sequence[str]) -> bool:

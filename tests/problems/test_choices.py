@@ -240,3 +240,27 @@ def test_a_question_is_held_out_with_any_options_or_none(project):
         "a.jsonl", [row(None, "12"), row(["12", "1"], "A"), row(["3", "4"], "B", "2 + 2?")]
     )
     assert project.rejects("reason") == [("contaminated",)] * 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"A": 1, "B": -12, "C": 20}, {"answer_1": "12", "answer_2": "15", "answer_3": "12"}],
+)
+def test_lettered_columns_that_no_gold_picks_from_are_no_options(project, cells):
+    project.load("a.jsonl", [{"question": Q, "answer": "12"} | cells])
+    assert project.problems("question, answers") == [(Q, ["12"])]
+
+
+@pytest.mark.parametrize("settings", ["calculator allowed", ["shuffled", "timed"]])
+def test_the_advice_on_options_that_are_none_leaves_them_out(project, settings):
+    project.load("a.jsonl", [{"question": Q, "options": settings, "answer": "12"}])
+    assert "--ignore it" in project.rejects("detail")[0][0]
+    project.load("a.jsonl", ignore="options")
+    assert (project.problems(), project.rejects()) == ([(Q, "12")], [])
+
+
+@pytest.mark.parametrize("cells", [{"distractor1": "8"}, {"target_scores": {"8": 0, "12": 1}}])
+def test_wrong_answers_that_are_left_out_are_named(project, cells):
+    (file,) = project.load("a.jsonl", [{"question": Q, "answer": "12"} | cells]).files
+    (note,) = file.notes
+    assert note.startswith(f"Left out the wrong answers in `{next(iter(cells))}`.")
