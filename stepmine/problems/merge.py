@@ -129,6 +129,7 @@ class Merge:
         ):
             problems, rejects = [], []
             for batch in group:
+                log.saw_rows(batch)
                 taken, refused = self._decide(batch, catalog, matcher, log)
                 problems.append(_assemble(batch, taken, PROBLEMS))
                 rejects.append(log.unrecorded(_assemble(batch, refused, REJECTS)))

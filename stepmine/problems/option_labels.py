@@ -86,7 +86,7 @@ def _may_be_prose(run: list[re.Match[str]], style: re.Pattern[str]) -> bool:
 
 
 def _names_things(run: list[re.Match[str]], pieces: list[str]) -> bool:
-    """As in "Plan (A) costs 5 and plan (B) 7. Which is cheaper?", where no value follows a label."""
+    """As in "Plan (A) costs 5 and plan (B) 7. Which is cheaper?": no value follows a label."""
     before = (label.string[max(0, label.start() - 2) : label.start()] for label in run)
     return "?" in pieces[-1] and all(map(_WORD_END.fullmatch, before))
 

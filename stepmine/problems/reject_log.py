@@ -25,6 +25,7 @@ class RejectLog:
         self._earlier: dict[int, str] = {}
         """The source of each earlier reject, by its fingerprint."""
         self._earlier_questions: set[int] = set()
+        self._earlier_rows: set[int] = set()
         self._repeated: set[int] = set()
         for path in change.base.files["rejects"]:
             named = change.workspace.read_table(path, ["source"])[0].unique().to_pylist()
@@ -34,11 +35,18 @@ class RejectLog:
                 origins = map(sys.intern, rows["source"].to_pylist())
                 self._earlier.update(zip(_fingerprints(rows), origins, strict=True))
                 self._earlier_questions.update(map(hash, tuples(rows, "source", "problem_id")))
+                self._earlier_rows.update(map(hash, tuples(rows, "source", "row", "raw")))
 
     def saw(self, source: str, problem_id: str) -> None:
         """Note that this import read a question in a source."""
         if hash((source, problem_id)) in self._earlier_questions:
             self.reread.add(source)
+
+    def saw_rows(self, batch: pa.RecordBatch) -> None:
+        """Likewise for rows as they are written, which other flags may give another question."""
+        for row in tuples(batch, "source", "row", "raw") if self._earlier_rows else ():
+            if hash(row) in self._earlier_rows:
+                self.reread.add(row[0])
 
     def unrecorded(self, rejects: pa.Table) -> pa.Table:
         """Those of this import's rejects that the workspace does not hold yet."""
