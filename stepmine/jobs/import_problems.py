@@ -39,7 +39,9 @@ def import_problems(
 ) -> ImportReport:
     """Add problems to a workspace, which is started if there is none. All of it happens, or none.
 
-    Every row ends in `problems` or `rejects`, and importing a file again adds nothing.
+    Every row ends in `problems` or `rejects`, and importing a file again adds nothing. With none
+    of `question`, `answer`, `options`, `ignore`, `gold_is` and `gold_list`, a file keeps those of
+    its last import.
 
     Args:
         files: Paths, globs, folders or fsspec URIs; or one list of them.
@@ -81,7 +83,7 @@ def import_problems(
         columns=columns,
         sheet=sheet,
     )
-    return (try_files if dry_run else import_files)(request, workspace)
+    return (try_files if dry_run else import_files)(request.recalling(workspace), workspace)
 
 
 def import_request(

@@ -131,10 +131,14 @@ def import_solutions(
         gold_list=gold_list,
         columns=columns,
         sheet=sheet,
-    )
+    ).recalling(workspace)
     written_in = FORMATS.find(job.policy.format).create()
-    reader = SolutionReader(written_in, request.options, solution, first_error, lists)
-    with take_in(row for source in request.sources for row in reader.read(source)) as intake:
+    readers = [
+        SolutionReader(written_in, request.options_for(source), solution, first_error, lists)
+        for source in request.sources
+    ]
+    pairs = zip(readers, request.sources, strict=True)
+    with take_in(row for reader, source in pairs for row in reader.read(source)) as intake:
         store = Workspace.open(workspace, create=True)
         with open_run(store, job, f"solutions-{name}") as run:
             judge = TASKS.find(job.task.name).create()
@@ -145,7 +149,7 @@ def import_solutions(
     return SolutionsImport(
         job.round,
         run.name,
-        tuple(reader.files),
+        tuple(file for reader in readers for file in reader.files),
         dict(intake.skipped.counts.most_common()),
         intake.skipped.examples,
         verdicts=dict(trees.verdicts.most_common()),

@@ -68,10 +68,16 @@ class ProblemFile:
             raise UnreadableFile(_why_no_rows(first, file.format))
         self.source, self.format = source.name, file.format
         self.problem_set = options.name or source.set_name
-        self.layout = detect_layout(sample, options)
+        try:
+            self.layout = detect_layout(sample, options)
+        except UnreadableFile as fault:
+            if options.are_recalled:
+                raise UnreadableFile(f"{fault} {options.recall_note}") from fault
+            raise
         self._rows, self._options, self._late_rows = chain(first, file.rows), options, 0
         self._names = {name for cells in sample for name in cells}
-        self._notes = [*file.warnings, *layout_notes(sample, self.layout, options)]
+        recalled = [options.recall_note] if options.are_recalled else []
+        self._notes = [*recalled, *file.warnings, *layout_notes(sample, self.layout, options)]
         delimiter = file.header.delimiter if file.header else ""
         self._golds = options.task and GoldReader.detect(sample, self.layout, options, delimiter)
 

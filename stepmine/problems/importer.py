@@ -15,7 +15,8 @@ from stepmine.problems.candidates import Candidate, ProblemFile, open_problem_fi
 from stepmine.problems.cells import AnswerKind
 from stepmine.problems.contamination import HeldOutQuestion
 from stepmine.problems.merge import Merge, RowCounts, commit_candidates
-from stepmine.problems.read_options import ReadOptions
+from stepmine.problems.read_options import Flags, ReadOptions
+from stepmine.problems.remembered_flags import options_for, recall, remember
 from stepmine.problems.sources import Source
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
@@ -90,6 +91,14 @@ class ImportRequest:
     held_out: Sequence[HeldOutQuestion] = ()
     role: str = "train"
     update_golds: bool = False
+    earlier: Mapping[str, Flags] | None = None
+    """The flags of earlier imports, by file. With None, this one's are not remembered either."""
+
+    def recalling(self, workspace: Location) -> "ImportRequest":
+        return replace(self, earlier=recall(workspace))
+
+    def options_for(self, source: Source) -> ReadOptions:
+        return options_for(source, self.options, self.earlier or {})
 
     def commit(
         self,
@@ -99,9 +108,15 @@ class ImportRequest:
         expected: Collection[str] = (),
     ) -> Merge:
         names = {source.name for source in self.sources}
-        return commit_candidates(
+        merge = commit_candidates(
             store, candidates, names, task, self.held_out, self.role, self.update_golds, expected
         )
+        if self.earlier is not None and (flags := self.options.flags):
+            # Flags that gave no problem were a mistake.
+            read = [name for name, rows in merge.counts.items() if rows.added or rows.present]
+            if changed := [name for name in read if self.earlier.get(name) != flags]:
+                remember(store, changed, flags)
+        return merge
 
 
 def import_files(
@@ -112,7 +127,7 @@ def import_files(
 
     def read() -> Iterator[Candidate]:
         for source in request.sources:
-            with open_problem_file(source, request.options) as file:
+            with open_problem_file(source, request.options_for(source)) as file:
                 files.append(file)
                 yield from islice(file, rows_each)
 
@@ -132,7 +147,7 @@ def import_files(
 
 
 def try_files(request: ImportRequest, workspace: Location) -> ImportReport:
-    """Import each file's first rows into a scratch workspace. `workspace` is never opened."""
+    """Import each file's first rows into a scratch workspace. `workspace` is left alone."""
     first: dict[str, list[Problem]] = defaultdict(list)
     with tempfile.TemporaryDirectory(prefix="stepmine-") as scratch:
         report = import_files(request, scratch, DRY_RUN_ROWS)

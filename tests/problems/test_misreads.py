@@ -28,7 +28,10 @@ def test_problems_stored_without_their_options_or_picture_are_set_aside(project,
 
 def test_the_latest_reading_is_the_one_in_training(project):
     project.write("a.jsonl", [{"question": Q, "context": "A hint: 12.", "id": "p1", "answer": 12}])
-    readings = [({"question": "id", "ignore": "context"}, "p1"), ({}, f"A hint: 12.\n\n{Q}")]
+    readings = [
+        ({"question": "id", "ignore": "context"}, "p1"),
+        ({"question": "question"}, f"A hint: 12.\n\n{Q}"),
+    ]
     for flags, question in [*readings, ({"ignore": "context"}, Q), readings[1]]:
         project.load("a.jsonl", **flags)
         assert project.trainable() == {question}
