@@ -59,6 +59,7 @@ _ANSWER_TIERS = (
     _POINTERS[6:],
     _WORKED,
     _CHATS,
+    ("ans", "golden"),
 )
 _LETTER = re.compile(r"\(?[A-Ja-j]\)?")
 

@@ -210,3 +210,20 @@ def test_a_file_of_whole_columns_is_refused(project):
     columns = {"question": {"0": "A?", "1": "B?"}, "answer": {"0": 1, "1": 2}}
     with pytest.raises(UsageError, match='orient="records"'):
         project.load("a.json", json.dumps(columns))
+
+
+@pytest.mark.parametrize("column", ["ans", "golden"])
+def test_short_names_for_the_gold_are_known(project, column):
+    project.load("a.jsonl", [{"grade": 1, "input": Q, column: "7"}])
+    assert project.problems() == [(Q, "7")]
+
+
+@pytest.mark.parametrize(
+    ("gold", "amount"),
+    [("35 (cm)", 35), ("13 (DVDs)", 13), ("24 (pull-ups)", 24), ("40 (fifth graders)", 40)],
+)
+def test_a_gold_with_its_unit_in_brackets_is_its_number(project, gold, amount):
+    project.load("a.jsonl", [{"body": STORY, "question": Q, "answer": gold}])
+    ((stored,),) = project.problems("answer")
+    assert judge(stored, str(amount)) is Verdict.CORRECT
+    assert judge(stored, str(amount + 1)) is Verdict.WRONG
