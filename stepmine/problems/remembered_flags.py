@@ -1,6 +1,6 @@
 """The flags that each file was last imported with, so that an import with none keeps its reading.
 
-Each record in `readings/` has some flags and the files that they were given for. The newest counts.
+Each record in `import_flags/` has some flags and their files. A file's newest record counts.
 """
 
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import Location
 from stepmine.store.workspace import Workspace, unique_name
 
-_FOLDER = "readings"
+_FOLDER = "import_flags"
 
 
 def recall(workspace: Location) -> dict[str, Flags]:
