@@ -103,8 +103,10 @@ def _gives_away(sample: Sequence[Cells], column: str, asked: Sequence[str]) -> b
 
 def _holds_tags(sample: Sequence[Cells], column: str) -> bool:
     """Whether it only files its rows under a topic or an id, such as `algebra` or `3`."""
+    if key_of(column) in ("tabletitle", _RUNS_ON):  # These may well be a word or two.
+        return False
     texts = list(filter(None, map(context_text, filled_cells(sample, column))))
-    return bool(texts) and key_of(column) != "tabletitle" and all(map(_TAG.fullmatch, texts))
+    return bool(texts) and all(map(_TAG.fullmatch, texts))
 
 
 def _new_text(cells: Cells, column: str, asked: str) -> str:
