@@ -26,6 +26,8 @@ class Annotations:
     gold_list: GoldList | None = None
     in_any_order: bool = False
     """Whether the parts of a list that is one answer may come in any order."""
+    mixed_numbers: bool = False
+    """Whether a gold such as `23(1/3)` is a sum, and no product."""
     question_fault: str | None = None
     gold_fault: str | None = None
 
@@ -37,6 +39,12 @@ class Annotations:
             return _PLACEHOLDER.sub(lambda place: self.numbers[int(place[1])], question)
         except IndexError:
             raise Rejection(Reason.NO_QUESTION, "it has more placeholders than numbers") from None
+
+    def as_meant(self, gold: str) -> str:
+        """The gold in a notation that the grader reads as its author did."""
+        if self.mixed_numbers and (mixed := _MIXED_NUMBER.fullmatch(gold)):
+            return mixed.expand(r"\1\\frac{\2}{\3}")
+        return gold
 
 
 def annotate(row: Record) -> Annotations:
@@ -87,7 +95,13 @@ def _meta_math(row: Record, notes: Annotations) -> None:
         notes.original = row.get("originalquestion")
 
 
-_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _masked_numbers, _meta_math)
+def _ape(row: Record, notes: Annotations) -> None:
+    """Ape210K and Math23K put every fraction in brackets, that of a mixed number too."""
+    notes.mixed_numbers = "ans" in row.names and "equation" in row.names
+
+
+_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _masked_numbers, _meta_math, _ape)
+_MIXED_NUMBER = re.compile(r"(-?\d+)\(\(?(\d+)\)?/\(?(\d+)\)?\)")
 _PLACEHOLDER = re.compile(r"\bnumber(\d\d?)\b")
 _TYPE_COLUMNS = ("questiontype", "questype", "answertype", "anstype", "type")
 _CHOICE_TYPE = re.compile(r"^mcq?\b|(multi(ple)?|single).?choice|选择题|[单多]选", re.IGNORECASE)

@@ -103,7 +103,7 @@ class GoldReader:
     ) -> list[str]:
         layout = self.layout
         golds = gold_texts(cell, layout.answer_kind)
-        golds = [intact(gold) for gold in golds if gold.lower() not in no_gold]
+        golds = [notes.as_meant(intact(gold)) for gold in golds if gold.lower() not in no_gold]
         if notes.is_proof or any(map(_PROOF_GOLD.fullmatch, golds)):
             raise Rejection(Reason.PROOF, "it is marked as a proof")
         # A proof's last box only repeats the claim in the question, so it is no gold. Nor is "yes".

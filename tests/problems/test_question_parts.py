@@ -227,3 +227,10 @@ def test_a_gold_with_its_unit_in_brackets_is_its_number(project, gold, amount):
     ((stored,),) = project.problems("answer")
     assert judge(stored, str(amount)) is Verdict.CORRECT
     assert judge(stored, str(amount + 1)) is Verdict.WRONG
+
+
+@pytest.mark.parametrize("gold", ["23(1/3)", "23((1)/(3))"])
+def test_a_mixed_number_in_brackets_is_no_product(project, gold):
+    project.load("a.jsonl", [{"question": Q, "ans": gold, "equation": "x=70/3"}])
+    ((stored,),) = project.problems("answer")
+    assert (judge(stored, "70/3"), judge(stored, "23/3")) == (Verdict.CORRECT, Verdict.WRONG)
