@@ -109,13 +109,15 @@ def detect_layout(sample: Sequence[Cells], options: ReadOptions) -> ColumnLayout
     )
     rest = [name for name in names if name not in choices]
     golds = _gold_columns(sample, rest, options.answer, bool(choices)) if options.task else ()
+    is_doubted = not (options.options or options.gold_is) and are_other_data(sample, choices, golds)
+    if is_doubted:  # With no options, a `label` is no gold.
+        golds = _gold_columns(sample, rest, options.answer, has_options=False)
     is_chat = any(isinstance(structured(cell), list) for cell in filled_cells(sample, asked[0]))
     if (both := [name for name in (asked[0], *named, *choices) if name in golds]) and not is_chat:
         raise UnreadableFile(
             f"`{both[0]}` cannot be both the question and the answer. "
             "Name two columns with --question and --answer."
         )
-    is_doubted = not (options.options or options.gold_is) and are_other_data(sample, choices, golds)
     others = [name for name in rest if name not in golds]
     parts = find_parts(sample, others, asked, named, () if is_doubted else choices)
     if is_doubted:

@@ -264,3 +264,9 @@ def test_wrong_answers_that_are_left_out_are_named(project, cells):
     (file,) = project.load("a.jsonl", [{"question": Q, "answer": "12"} | cells]).files
     (note,) = file.notes
     assert note.startswith(f"Left out the wrong answers in `{next(iter(cells))}`.")
+
+
+def test_a_label_beside_lettered_columns_that_are_no_options_is_no_gold(project):
+    cells = {"question": Q, "A": 1, "B": -12, "C": 20, "label": "easy", "solution": r"\boxed{12}"}
+    project.load("a.jsonl", [cells])
+    assert project.problems() == [(Q, "12")]
