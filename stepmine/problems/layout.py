@@ -20,7 +20,8 @@ from stepmine.problems.columns import (
     spellings,
 )
 from stepmine.problems.identity import as_typed
-from stepmine.problems.parts import Parts, find_option_columns, find_parts, may_be_part
+from stepmine.problems.option_columns import are_other_data, find_option_columns
+from stepmine.problems.parts import Parts, find_parts, may_be_part
 from stepmine.problems.read_options import ReadOptions
 from stepmine.problems.rows import Record, Rejection, UnreadableFile, is_blank
 from stepmine.problems.solutions import has_marker
@@ -58,6 +59,7 @@ _ANSWER_TIERS = (
     _POINTERS[6:],
     _WORKED,
     _CHATS,
+    ("ans", "golden"),
 )
 _LETTER = re.compile(r"\(?[A-Ja-j]\)?")
 
@@ -79,14 +81,15 @@ class ColumnLayout:
     def widened(self, cells: Cells, options: ReadOptions) -> "ColumnLayout":
         """With the parts in a later row. The question and the gold stay where they were found."""
         every, known = column_names([cells]), self.parts
-        taken = (*self.question, *self.answer, *known.options)
+        taken = (*self.question, *self.answer, *known.options, *known.refused)
         names = [name for name in heeded(every, options) if name not in taken]
         choices = known.options or find_option_columns([cells], names, has_other_golds=False)
         named = [*known.before, self.question[0], *known.after]
         parts = find_parts([cells], names, self.question, named, choices)
         pictures = tuple(dict.fromkeys((*known.pictures, *parts.pictures)))
         columns = {key_of(name): name for name in every} | self.columns
-        return replace(self, parts=replace(parts, pictures=pictures), columns=columns)
+        parts = replace(parts, pictures=pictures, refused=(*known.refused, *parts.refused))
+        return replace(self, parts=parts, columns=columns)
 
 
 def expected_columns(*chosen: str | None) -> set[str]:
@@ -106,13 +109,19 @@ def detect_layout(sample: Sequence[Cells], options: ReadOptions) -> ColumnLayout
     )
     rest = [name for name in names if name not in choices]
     golds = _gold_columns(sample, rest, options.answer, bool(choices)) if options.task else ()
+    is_doubted = not (options.options or options.gold_is) and are_other_data(sample, choices, golds)
+    if is_doubted:  # With no options, a `label` is no gold.
+        golds = _gold_columns(sample, rest, options.answer, has_options=False)
     is_chat = any(isinstance(structured(cell), list) for cell in filled_cells(sample, asked[0]))
     if (both := [name for name in (asked[0], *named, *choices) if name in golds]) and not is_chat:
         raise UnreadableFile(
             f"`{both[0]}` cannot be both the question and the answer. "
             "Name two columns with --question and --answer."
         )
-    parts = find_parts(sample, [name for name in rest if name not in golds], asked, named, choices)
+    others = [name for name in rest if name not in golds]
+    parts = find_parts(sample, others, asked, named, () if is_doubted else choices)
+    if is_doubted:
+        parts = replace(parts, refused=(*parts.refused, *choices))
     columns = {key_of(name): name for name in reversed(every)}
     return ColumnLayout(asked, golds, _answer_kind(sample, golds), parts, columns)
 

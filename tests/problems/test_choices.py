@@ -195,6 +195,11 @@ def test_a_choice_that_cannot_be_trusted_is_rejected(project, cells, reason):
         ("Points A(1, 2) and B(3, 3) are given. Which is farther from the origin?", "B"),
         ("In triangle ABC, which side is the longest?", "BC"),
         ("Simplify $ab/b$.", "a"),
+        (r"Simplify $\frac{abc}{ac}$.", "b"),
+        ("Convert 171 to base 16.", "AB"),
+        ("What is 100 in Roman numerals?", "C"),
+        ("Ann scores 95. What letter grade does she get?", "A"),
+        ("Plan (A) costs 5 and plan (B) costs 7 and plan (C) costs 9. Which is cheapest?", "A"),
         ("Find the limit of $(1 + 1/n)^n$.", "e"),
         ("If P(A) = 0.2, P(B) = 0.3 and P(C) = 0.5, which event is likeliest?", "C"),
     ],
@@ -202,6 +207,13 @@ def test_a_choice_that_cannot_be_trusted_is_rejected(project, cells, reason):
 def test_a_letter_that_the_question_uses_is_a_gold(project, question, gold):
     project.load("a.jsonl", [(question, gold)])
     assert project.problems("answers") == [([gold],)]
+
+
+def test_a_letter_that_is_the_answer_itself_can_be_kept(project):
+    project.load("a.jsonl", [("Which note is a fifth above F?", "C")])
+    assert "--gold-is value" in project.rejects("detail")[0][0]
+    project.load("a.jsonl", gold_is="value")
+    assert (project.problems("answers"), project.rejects()) == ([(["C"],)], [])
 
 
 def test_a_column_of_options_with_any_name_is_pointed_out(project):
@@ -215,9 +227,10 @@ def test_a_column_of_options_with_any_name_is_pointed_out(project):
 
 def test_options_and_tables_that_first_appear_late_in_a_file_are_read(project):
     rows = [(f"{n} + 0?", n) for n in range(250)]
-    late = [row(VALUES, "B"), row(VALUES, 1, "Q?"), {"question": "R?", "table": "1", "answer": 1}]
+    table = {"question": "R?", "table": "x | 1", "answer": 1}
+    late = [row(VALUES, "B"), row(VALUES, 1, "Q?"), table]
     project.load("a.jsonl", [*rows, *late])
-    assert project.problems()[250:] == [(SHOWN, "B"), ("1\n\nR?", "1")]
+    assert project.problems()[250:] == [(SHOWN, "B"), ("x | 1\n\nR?", "1")]
     assert project.rejects() == [(252, "bad_gold")]
 
 
@@ -227,3 +240,33 @@ def test_a_question_is_held_out_with_any_options_or_none(project):
         "a.jsonl", [row(None, "12"), row(["12", "1"], "A"), row(["3", "4"], "B", "2 + 2?")]
     )
     assert project.rejects("reason") == [("contaminated",)] * 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"A": 1, "B": -12, "C": 20}, {"answer_1": "12", "answer_2": "15", "answer_3": "12"}],
+)
+def test_lettered_columns_that_no_gold_picks_from_are_no_options(project, cells):
+    project.load("a.jsonl", [{"question": Q, "answer": "12"} | cells])
+    assert project.problems("question, answers") == [(Q, ["12"])]
+
+
+@pytest.mark.parametrize("settings", ["calculator allowed", ["shuffled", "timed"]])
+def test_the_advice_on_options_that_are_none_leaves_them_out(project, settings):
+    project.load("a.jsonl", [{"question": Q, "options": settings, "answer": "12"}])
+    assert "--ignore it" in project.rejects("detail")[0][0]
+    project.load("a.jsonl", ignore="options")
+    assert (project.problems(), project.rejects()) == ([(Q, "12")], [])
+
+
+@pytest.mark.parametrize("cells", [{"distractor1": "8"}, {"target_scores": {"8": 0, "12": 1}}])
+def test_wrong_answers_that_are_left_out_are_named(project, cells):
+    (file,) = project.load("a.jsonl", [{"question": Q, "answer": "12"} | cells]).files
+    (note,) = file.notes
+    assert note.startswith(f"Left out the wrong answers in `{next(iter(cells))}`.")
+
+
+def test_a_label_beside_lettered_columns_that_are_no_options_is_no_gold(project):
+    cells = {"question": Q, "A": 1, "B": -12, "C": 20, "label": "easy", "solution": r"\boxed{12}"}
+    project.load("a.jsonl", [cells])
+    assert project.problems() == [(Q, "12")]

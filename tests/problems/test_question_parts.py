@@ -43,6 +43,28 @@ def test_a_column_that_gives_the_answer_away_is_no_context(project, context):
     assert project.problems() == [(Q, "7")]
 
 
+@pytest.mark.parametrize("tag", ["algebra", "Real life", "unit_3", 3, False])
+def test_a_column_of_topics_or_ids_is_no_context(project, tag):
+    (file,) = project.load("a.jsonl", [{"question": Q, "context": tag, "answer": "7"}]).files
+    assert project.problems() == [(Q, "7")]
+    assert "Left out `context`" in file.notes[0]
+
+
+def test_a_late_column_does_not_let_a_column_of_solutions_in(project):
+    rows = [
+        {"question": f"{n} + 0?", "context": rf"\boxed{{{n}}}", "answer": n} for n in range(202)
+    ]
+    rows[200] |= {"context": None, "checked": True}
+    project.load("a.jsonl", rows)
+    assert project.problems()[-1] == ("201 + 0?", "201")
+
+
+@pytest.mark.parametrize("nothing", [None, "", 0, "0.0", False, {"bytes": None, "path": None}])
+def test_an_empty_column_of_pictures_changes_nothing(project, nothing):
+    (file,) = project.load("a.jsonl", [{"question": Q, "image": nothing, "answer": 7}]).files
+    assert (project.problems(), file.notes) == ([(Q, "7")], ())
+
+
 def test_the_advice_on_a_column_that_is_left_out_takes_it_in(project):
     row = {"question": Q, "my setup": STORY, "rationale": STORY, "level": "easy", "answer": "7"}
     (file,) = project.load("a.jsonl", [row]).files
@@ -188,3 +210,27 @@ def test_a_file_of_whole_columns_is_refused(project):
     columns = {"question": {"0": "A?", "1": "B?"}, "answer": {"0": 1, "1": 2}}
     with pytest.raises(UsageError, match='orient="records"'):
         project.load("a.json", json.dumps(columns))
+
+
+@pytest.mark.parametrize("column", ["ans", "golden"])
+def test_short_names_for_the_gold_are_known(project, column):
+    project.load("a.jsonl", [{"grade": 1, "input": Q, column: "7"}])
+    assert project.problems() == [(Q, "7")]
+
+
+@pytest.mark.parametrize(
+    ("gold", "amount"),
+    [("35 (cm)", 35), ("13 (DVDs)", 13), ("24 (pull-ups)", 24), ("40 (fifth graders)", 40)],
+)
+def test_a_gold_with_its_unit_in_brackets_is_its_number(project, gold, amount):
+    project.load("a.jsonl", [{"body": STORY, "question": Q, "answer": gold}])
+    ((stored,),) = project.problems("answer")
+    assert judge(stored, str(amount)) is Verdict.CORRECT
+    assert judge(stored, str(amount + 1)) is Verdict.WRONG
+
+
+@pytest.mark.parametrize("gold", ["23(1/3)", "23((1)/(3))"])
+def test_a_mixed_number_in_brackets_is_no_product(project, gold):
+    project.load("a.jsonl", [{"question": Q, "ans": gold, "equation": "x=70/3"}])
+    ((stored,),) = project.problems("answer")
+    assert (judge(stored, "70/3"), judge(stored, "23/3")) == (Verdict.CORRECT, Verdict.WRONG)
