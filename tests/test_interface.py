@@ -34,7 +34,7 @@ def test_mypy_knows_every_name_and_finds_a_users_mistakes(tmp_path):
     expected = [(str(n), line.rpartition(" ")[2]) for n, line in lines if "# error" in line]
     assert re.findall(r"user.py:(\d+): error: .*\[([a-z-]+)\]$", output, re.M) == expected
     types = dict(zip(stepmine.__all__, re.findall(r'type is "(.*)"', output), strict=True))
-    assert all(revealed.startswith("def (") for revealed in types.values())
+    assert all(revealed.startswith(("def (", "Overload(def (")) for revealed in types.values())
     # `sql` returns a pyarrow.Table, and pyarrow has no type hints.
     assert [name for name, revealed in types.items() if revealed.endswith("-> Any")] == ["sql"]
 

@@ -56,6 +56,7 @@ _IMAGINARY = re.compile(r"(?<=[\d.])j\b")
 _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
+_BRACKETED_PART = re.compile(r"(-?)(\d+)\((\d+/\d+)\)")
 _EULER = re.compile(r"(?<![\d.])(\d+)e(?=[-+][1-9])")
 _SPACED_VARIABLE = re.compile(r"(?<=\d) (?=[A-Za-z]\$)")
 _ORDINAL = re.compile(rf"(\d+) ?\^?\{{?{PROSE}?(?:st|nd|rd|th)\}}?((?: +{PROSE}?[a-z]{{3,}})*)")
@@ -257,6 +258,8 @@ def _variants(text: str, is_gold: bool) -> Iterator[tuple[str, int]]:
         yield text, POSSIBLE  # `70,110` may be two answers.
     if _EULER.search(text):
         yield _EULER.sub(r"\1 e", joined), POSSIBLE  # `2e-1` may be twice e, less one.
+    if match := _BRACKETED_PART.fullmatch(text):
+        yield f"{match[1]}({match[2]} + {match[3]})", UNLIKELY  # `23(1/3)` may be a mixed number.
     if _DECIMAL_COMMA.fullmatch(text):
         yield text.replace(",", "."), UNLIKELY
     if "g" in joined and (product := _GRAVITY.sub(r"\1 g", joined)) != joined:
