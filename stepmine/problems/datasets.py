@@ -5,28 +5,46 @@ To teach the import a data set, write a function that fills in a row's `Annotati
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
-from stepmine.problems.rows import Record, Row, is_blank, is_true, to_json
+from stepmine.problems.read_options import GoldList
+from stepmine.problems.rows import Reason, Record, Rejection, is_blank, is_true
 
 
 @dataclass(slots=True)
 class Annotations:
     """What a row's other columns say about its question and gold."""
 
-    lead_in: Any = None
-    """The cell with the first part of the question."""
+    numbers: tuple[str, ...] = ()
+    """What the question's `number0`, `number1` and so on stand for."""
     original: Any = None
     """The cell with the question that this one rewrites."""
     synthetic: bool = False
     is_proof: bool = False
-    needs_all_golds: bool = False
-    """Whether a list of golds is one answer in parts, and not a list of alternatives."""
+    is_choice: bool = False
+    gold_list: GoldList | None = None
+    in_any_order: bool = False
+    """Whether the parts of a list that is one answer may come in any order."""
+    mixed_numbers: bool = False
+    """Whether a gold such as `23(1/3)` is a sum, and no product."""
     question_fault: str | None = None
     gold_fault: str | None = None
+
+    def with_numbers(self, question: str) -> str:
+        """The question with its numbers in place. Raises `Rejection` if one is missing."""
+        if not self.numbers:
+            return question
+        try:
+            return _PLACEHOLDER.sub(lambda place: self.numbers[int(place[1])], question)
+        except IndexError:
+            raise Rejection(Reason.NO_QUESTION, "it has more placeholders than numbers") from None
+
+    def as_meant(self, gold: str) -> str:
+        """The gold in a notation that the grader reads as its author did."""
+        if self.mixed_numbers and (mixed := _MIXED_NUMBER.fullmatch(gold)):
+            return mixed.expand(r"\1\\frac{\2}{\3}")
+        return gold
 
 
 def annotate(row: Record) -> Annotations:
@@ -52,17 +70,24 @@ def _failed_review(row: Record, key: str) -> str | None:
     return f"its `{row.names[key]}` is {str(verdict)[:80]!r}"
 
 
+def _type_columns(row: Record, notes: Annotations) -> None:
+    """NuminaMath's `MCQ`, TheoremQA's `list of integer`, and the like."""
+    for key in _TYPE_COLUMNS:
+        if key in row.names and isinstance(kind := row.get(key), str):
+            notes.is_choice |= bool(_CHOICE_TYPE.search(kind))
+            if listed := _LIST_TYPE.search(kind):
+                notes.gold_list, notes.in_any_order = "one", not listed["ordered"]
+
+
 def _olympiad_bench(row: Record, notes: Annotations) -> None:
-    if "ismultipleanswer" in row.names:
-        notes.needs_all_golds = is_true(row.get("ismultipleanswer"))
-    if row.question_key == "question" and "finalanswer" in row.names:
-        notes.lead_in = row.get("context")
+    if "ismultipleanswer" in row.names and not is_blank(flag := row.get("ismultipleanswer")):
+        notes.gold_list, notes.in_any_order = "one" if is_true(flag) else "any", True
 
 
-def _svamp(row: Record, notes: Annotations) -> None:
-    """The story is in `Body`, as it is in ASDiv."""
-    if row.question_key == "question" and "body" in row.names:
-        notes.lead_in = row.get("body")
+def _masked_numbers(row: Record, notes: Annotations) -> None:
+    """SVAMP's folds of MAWPS and ASDiv keep a question's numbers in a column of their own."""
+    if "numbers" in row.names and not is_blank(cell := row.get("numbers")):
+        notes.numbers = tuple(map(str, cell) if isinstance(cell, list) else str(cell).split())
 
 
 def _meta_math(row: Record, notes: Annotations) -> None:
@@ -70,7 +95,19 @@ def _meta_math(row: Record, notes: Annotations) -> None:
         notes.original = row.get("originalquestion")
 
 
-_ADAPTERS = (_numina_math, _olympiad_bench, _svamp, _meta_math)
+def _ape(row: Record, notes: Annotations) -> None:
+    """Ape210K and Math23K put every fraction in brackets, that of a mixed number too."""
+    notes.mixed_numbers = "ans" in row.names and "equation" in row.names
+
+
+_ADAPTERS = (_numina_math, _type_columns, _olympiad_bench, _masked_numbers, _meta_math, _ape)
+_MIXED_NUMBER = re.compile(r"(-?\d+)\(\(?(\d+)\)?/\(?(\d+)\)?\)")
+_PLACEHOLDER = re.compile(r"\bnumber(\d\d?)\b")
+_TYPE_COLUMNS = ("questiontype", "questype", "answertype", "anstype", "type")
+_CHOICE_TYPE = re.compile(r"^mcq?\b|(multi(ple)?|single).?choice|选择题|[单多]选", re.IGNORECASE)
+_LIST_TYPE = re.compile(
+    r"^(?:(?P<ordered>list|tuple|vector|array|matrix)|set|multi.?span)(?:$| of |[\[_])", re.I
+)
 
 _USE_A_BOX = (
     r"(?:Let's think step by step and output the|Please reason step by step, and put your"
@@ -95,32 +132,3 @@ def strip_format_instructions(question: str) -> str:
     if question.endswith(('".', "}.", '"', "}")) and (postscript := _POSTSCRIPT.search(question)):
         question = question[: postscript.start()].rstrip()
     return question
-
-
-def unnest_squad(rows: Iterator[Row]) -> Iterator[Row]:
-    """SQuAD nests questions in paragraphs and articles: give each a row. Other rows pass as is."""
-    numbers = None
-    for row in rows:
-        try:
-            questions = list(_squad_questions(row.cells))
-        except (AttributeError, LookupError, TypeError):
-            questions = []
-        if questions:
-            numbers = numbers or count(row.number)
-            yield from (Row(next(numbers), to_json(cells), cells) for cells in questions)
-        else:
-            yield Row(next(numbers), row.raw, row.cells) if numbers else row
-
-
-def _squad_questions(article: Any) -> Iterator[dict[str, Any]]:
-    if not isinstance(article, dict) or "paragraphs" not in article or "question" in article:
-        return
-    for paragraph in article["paragraphs"]:
-        for asked in paragraph.get("qas") or [{}]:
-            yield {
-                "question": asked.get("question"),
-                "answers": list(dict.fromkeys(each["text"] for each in asked.get("answers", ()))),
-                "id": asked.get("id"),
-                "title": article.get("title"),
-                "context": paragraph["context"],
-            }

@@ -21,10 +21,13 @@ from stepmine.problems.text import lines
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff]*")
 _BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_KEY = re.compile(r'"((?:[^"\\]|\\.)*+)"\s*:')
 _ROWS_MEMBER = re.compile(
-    r'"(?:data|rows|records|items|problems|questions|examples|train|test)"\s*:\s*(?=\[\s*\{)',
+    r'"(?:data|rows|records|items|problems|questions|examples?|train|test)"\s*:\s*(?=\[\s*\{)',
     re.IGNORECASE,
 )
+_OF_A_ROW = {"question", "problem", "passage", "context", "table", "paragraphs", "story"}
+"""An object with one of these is a row, and no mere wrapper of rows."""
 _TOO_DEEP = f"it nests more than {MAX_NESTING} levels deep"
 
 
@@ -53,7 +56,7 @@ def read_lines(file: IO[str]) -> Iterator[Row]:
 
 def read_document(file: IO[str]) -> Iterator[Row]:
     """The items of an array, bare or as in `{"data": [...]}`, or objects one after another."""
-    scanner = _Scanner(file)
+    scanner = Scanner(file)
     wrapped = scanner.enter_wrapper()
     numbers = count(1)
     while first := scanner.peek():
@@ -127,11 +130,11 @@ def _wrapper_end(text: str) -> int | None:
             wrapper = json.loads(text[: member.end()] + "[]}")
         except (ValueError, RecursionError):
             continue
-        return None if {"question", "problem"} & wrapper.keys() else member.end()
+        return None if _OF_A_ROW & wrapper.keys() else member.end()
     return None
 
 
-class _Scanner:
+class Scanner:
     """Reads a JSON text one value at a time, in bounded memory.
 
     Unlike a streaming parser such as ijson, it goes on after a damaged item, as when LaTeX has
@@ -174,6 +177,16 @@ class _Scanner:
                 begins = self._text[self._at : self._at + 30].partition("\n")[0]
                 raise self.damage(f"item {number} ({begins!r}...) is cut short or is not JSON")
 
+    def key(self) -> str:
+        """The name of an object's next member. Its value is then next."""
+        while self.peek():
+            if match := _KEY.match(self._text, self._at):
+                self._at = match.end()
+                return match[1]
+            if self.peek() != '"' or not self._extend():
+                break
+        raise self.damage("a key in quotes is missing")
+
     def enter_wrapper(self) -> bool:
         end = _wrapper_end(self._text) if self.peek() == "{" else None
         self._at = end or self._at
@@ -187,8 +200,12 @@ class _Scanner:
             raise UnreadableFile(
                 "it holds more than one list of rows. Put each in a file of its own."
             )
-        if isinstance(parse_row(0, '{"rows": []' + rest).cells, Rejection):
+        if isinstance(members := parse_row(0, '{"rows": []' + rest).cells, Rejection):
             raise self.damage("what follows the list of rows is not valid")
+        if shared := sorted(_OF_A_ROW & members.keys()):
+            raise UnreadableFile(
+                f"`{shared[0]}` follows its list of rows. Move it before the list."
+            )
         self._at = len(self._text)
 
     def damage(self, cause: str) -> UnreadableFile:

@@ -32,7 +32,11 @@ class Cursor:
 
     def take(self, *signs: str) -> str | None:
         """Consume and return the next token if it is one of these signs."""
-        return self.advance().text if self.at(*signs) else None
+        token = self.tokens[self.position]
+        if token.text not in signs or token.kind is not Kind.SIGN:
+            return None
+        self.position += 1
+        return token.text
 
     def expect(self, *signs: str) -> str:
         if not self.at(*signs):
@@ -41,7 +45,7 @@ class Cursor:
 
     def split_digit(self) -> None:
         """Make the next digit a token of its own, as TeX does in `\\frac12`."""
-        kind, text, _ = self.token
+        kind, text = self.token[:2]
         if kind is Kind.NUMBER and len(text) > 1 and text.isdigit():
             digits = [Token(kind, text[0]), Token(kind, text[1:])]
             self.tokens[self.position : self.position + 1] = digits

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from itertools import permutations
@@ -12,6 +13,7 @@ from mpmath import mp
 from stepmine.schemas.records import Verdict
 from stepmine.tasks.math.decimals import judge_gap
 from stepmine.tasks.math.evaluate import Evaluator, TooLarge, Undefined, Value
+from stepmine.tasks.math.rounding import judge_rounding, last_place
 from stepmine.tasks.math.tree import (
     INFINITY,
     PI,
@@ -61,13 +63,79 @@ def compare_scalars(gold: Scalar, predicted: Scalar) -> Verdict:
             gap, size, _ = _measure(gold, predicted, {})
         except Undefined:
             return UNDECIDED
-        lone = gold if isinstance(gold, Number) else None
-        return judge_gap(gap, size, _literals(gold, predicted), gold=lone)
+        literals = _literals(gold, predicted)
+        verdict = judge_gap(gap, size, literals)
+        has_decimal = any(number.written is not None for number in literals)
+        may_be_rounded = gap < 1 or has_decimal or any(map(_is_scientific, (gold, predicted)))
+        if verdict is CORRECT or gap >= size or not may_be_rounded:
+            return verdict
+        return any_of([verdict, *_as_rounded(gold, predicted, gap / (size + gap))])
     verdict = compare_functions(gold, predicted)
+    if verdict is not UNDECIDED and _rests_on_a_name(gold, predicted, verdict):
+        return UNDECIDED
     if verdict is WRONG and isinstance(gold, Apply):
         forms = _other_parameters(predicted, ours)
         return doubt(any_of(compare_functions(gold, form) for form in forms))
     return verdict
+
+
+def _as_rounded(gold: Scalar, predicted: Scalar, error: Fraction) -> Iterator[Verdict]:
+    """What may be said of two constants that differ by this share, if one is the other rounded."""
+    for one, other in ((gold, predicted), (predicted, gold)):
+        literal = _coefficient(one)
+        if literal is None:
+            yield UNDECIDED if _may_be_rounding_error(error, _literals(one)) else WRONG
+        elif error * abs(literal.value) <= max(last_place(literal), Fraction(2)):
+            try:
+                exact = literal.value * real_fraction(other) / real_fraction(one)
+            except (Undefined, ZeroDivisionError):
+                continue
+            yield judge_rounding(literal, exact, is_gold=one is gold)
+
+
+def _coefficient(tree: Scalar) -> Number | None:
+    """The one literal that may have been rounded in `0.5`, `1.33π`, `3.1×10^5` or `67%`."""
+    match tree:
+        case Number():
+            return tree
+        case Apply("multiply", (Number() as first, *rest)):
+            if _is_scientific(tree) or rest == [Number(Fraction(1, 100))]:
+                return replace(first, written=first.written or 0)
+            decimals = [n for n in _literals(tree) if n.written is not None]
+            return first if decimals == [first] else None
+    return None
+
+
+def _is_scientific(tree: Scalar) -> bool:
+    match tree:
+        case Apply("multiply", (Number(), Apply("pow", (Number(base), Number())))):
+            return base == 10
+    return False
+
+
+def _may_be_rounding_error(error: Fraction, literals: list[Number]) -> bool:
+    """Whether a decimal inside an expression, as in `0.333x + 1`, can explain the error."""
+    return any(
+        error * abs(number.value) <= last_place(number) / (1 if number.digits > 2 else 2)
+        for number in literals
+        if min(number.places, number.digits) > 1
+    )
+
+
+def _rests_on_a_name(gold: Scalar, predicted: Scalar, verdict: Verdict) -> bool:
+    """Whether the verdict takes a name that is not known here, as in `3pcs`, for a product."""
+    symbols = [[n for n in walk(side) if isinstance(n, Symbol)] for side in (gold, predicted)]
+    ours, theirs = ({symbol.run for symbol in side} - {""} for side in symbols)
+    if verdict is CORRECT:
+        if any(run.endswith("(") or run in ("dx", "dy") for run in ours ^ theirs):
+            return True  # `h(2)` is not `2h`, nor `dy/dx` `y/x`.
+        # Two words of the same letters are equal as products.
+        return all(any(len(run) > 3 for run in runs) for runs in (ours - theirs, theirs - ours))
+    return any(
+        symbol.run and symbol not in other
+        for own, other in (symbols, symbols[::-1])
+        for symbol in own
+    )
 
 
 def _other_parameters(predicted: Scalar, ours: set[str]) -> Iterator[Scalar]:
@@ -90,9 +158,12 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
     """Compare at sample points where both are real. A difference at positive integers is WRONG."""
     names = variables(gold) | variables(predicted)
     literals = _literals(gold, predicted)
+    decimals = [number for number in literals if number.places]
     agreed = agreed_in_reals = differed_outside = 0
-    doubtful = False
+    doubtful = rounded = False
     for point, is_whole in _points(names, literals):
+        if rounded and not is_whole:
+            break  # Near a zero, a rounded coefficient makes any relative error.
         try:
             gap, size, left_reals = _measure(gold, predicted, point)
         except Undefined:
@@ -103,6 +174,8 @@ def compare_functions(gold: Scalar, predicted: Scalar) -> Verdict:
             agreed_in_reals += not left_reals
         elif left_reals:
             differed_outside += 1
+        elif decimals and _may_be_rounding_error(gap / (size + gap), decimals):
+            doubtful = rounded = True
         elif verdict is WRONG and (is_whole or names & _CONTINUOUS):
             return WRONG
         else:
@@ -129,6 +202,16 @@ def real_value(tree: Scalar) -> Value:
     if mp.im(value):
         raise Undefined
     return mp.re(value)
+
+
+def real_fraction(tree: Scalar) -> Fraction:
+    """A finite real constant, to 150 digits or more. Raises Undefined for anything else."""
+    if isinstance(tree, Number):
+        return tree.value
+    if infinite_sign(tree):
+        raise Undefined
+    value = real_value(tree)
+    return _fraction(value) * (-1 if value < 0 else 1)
 
 
 def is_zero(tree: Scalar) -> bool:
@@ -176,7 +259,7 @@ def _fraction(value: Value) -> Fraction:
     mantissa, exponent = value.man_exp
     if abs(exponent) > 100 * _MAX_SPAN:
         raise Undefined
-    return Fraction(int(mantissa)) * Fraction(2) ** int(exponent)
+    return Fraction(abs(int(mantissa))) * Fraction(2) ** int(exponent)
 
 
 def _literals(*trees: Scalar) -> list[Number]:

@@ -17,7 +17,9 @@ NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
 
-_NO_SOLUTION = re.compile(r"(there (is|are) )?no (real )?(solution|root)s?( exists?)?|empty set")
+_NO_SOLUTION = re.compile(
+    r"(there (is|are) )?no (real )?(solution|root)s?( exists?)?|empty set|无解|无实数?[根解]"
+)
 _ALL_REALS = re.compile(r"(all |any )?real numbers?|all reals?")
 _FILLERS = frozenset({"a", "an", "the"})
 _SYNONYMS = {
@@ -76,7 +78,7 @@ def compare_words(gold: str, predicted: str) -> Verdict:
     if any({a, b} <= family for family in _FAMILIES) or (a.isdigit() and b.isdigit()):
         return WRONG
     # `AB` and `BA` may be one segment, and `Mon` is `Monday`.
-    same_points = gold.isupper() and len(a) <= 3 and sorted(a) == sorted(b)
+    same_points = gold.isupper() and (len(a) <= 3 or max(a) <= "h") and sorted(a) == sorted(b)
     shorter = min(len(a), len(b), _SAME_STEM)
     same_stem = a[:shorter] == b[:shorter] and not gold.isupper()
     if same_points or same_stem or {a, b} & set(TRUTH_VALUES):
