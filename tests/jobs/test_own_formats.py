@@ -66,7 +66,7 @@ def test_a_round_pairs_the_wrong_step_with_a_right_one(serve, format, api, strat
     assert "6 * 7" in chosen
     assert "6 * 8" in rejected
     assert not run.rows("FROM nodes WHERE text LIKE '%99%'")
-    assert run.rows("SELECT answer, flags FROM sft") == [("42", [])]
+    assert run.rows("SELECT answer, flags FROM sft") == [("42", ["uncorroborated"])]
     before = all_rows(run.workspace)
     stepmine.regrade(workspace=run.workspace)
     assert all_rows(run.workspace) == before
@@ -144,7 +144,7 @@ def test_cells_echo_raise_keep_their_state_and_are_cut(serve, format):
         "",
         "1\n('x', 42)",
     ]
-    assert run.rows("SELECT flags FROM sft") == [(["unprinted", "raised"],)]
+    assert run.rows("SELECT flags FROM sft") == [(["raised", "uncorroborated"],)]
 
 
 @pytest.mark.parametrize("format", ["prose", "fenced", "tool_calls"])

@@ -129,7 +129,7 @@ async def test_a_beginning_costs_no_request_of_its_own(server):
 
 
 async def test_the_wrong_step_token_is_an_error_and_no_score(server):
-    with pytest.raises(RequestRejected, match=r"0 outputs for 2 steps.*reward\.step_token"):
+    with pytest.raises(RequestRejected, match=r"0 outputs for 2 steps.*<step> \(its step_token\)"):
         await scores(backend="server", url=server.url, model="toy", step_token="<step>")
 
 
