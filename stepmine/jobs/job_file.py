@@ -201,10 +201,19 @@ def _explain(kind: type[BaseModel], fault: ErrorDetails) -> str:
 
 
 def _nearest(kind: type[BaseModel], key: str) -> str:
+    section, _, name = key.rpartition(".")
+    sections = {known.rpartition(".")[0] for known in known_keys(kind)}
+
     def likeness(known: str) -> float:
-        """Mostly by the last part, so that a key in the wrong section finds its home."""
-        last = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
-        return 2 * last.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
+        """Mostly by the last part, so that a key in the wrong section finds its home.
+
+        If that section exists, its spelling says nothing of the others, and the first one wins.
+        """
+        other_section, _, other_name = known.rpartition(".")
+        near = float(section == other_section)
+        if section not in sections:
+            near = difflib.SequenceMatcher(None, section, other_section).ratio()
+        return 4 * difflib.SequenceMatcher(None, name, other_name).ratio() + near
 
     return max(known_keys(kind), key=likeness)
 
