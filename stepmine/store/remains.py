@@ -11,6 +11,7 @@ import pyarrow as pa
 from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES, TREE_TABLES
 from stepmine.store.attempts import FOOTER_KEY, VOID, Attempt, data_path, parse_record, record_path
 from stepmine.store.manifests import find_manifest
+from stepmine.store.upgrades import upgraded
 from stepmine.store.workspace import Workspace
 
 _FILE = re.compile(r"\w+/round=(\d+)/([^/]+)\.(?:parquet|json)")
@@ -84,7 +85,8 @@ def read_remains(workspace: Workspace, attempt: Attempt) -> Remains:
     for table, schema in RESULT_TABLES.items():
         rows = workspace.whole_table(attempt.path(table), attempt.files.get(table))
         with suppress(ValueError, pa.ArrowException):  # Its column names or types are damaged.
-            tables |= {table: rows.cast(schema)} if rows is not None else {}
+            if rows is not None:
+                tables[table] = upgraded(table, rows.cast(schema), attempt.totals)
     return Remains(attempt, tables)
 
 

@@ -27,7 +27,9 @@ def upgraded(table: str, rows: pa.Table, totals: Mapping[str, int]) -> pa.Table:
     if not is_outdated(table, totals):
         return rows
     flags = [
-        [*row["flags"], UNCORROBORATED] if row["verdict"] == Verdict.CORRECT else row["flags"]
+        [*row["flags"], UNCORROBORATED]
+        if row["verdict"] == Verdict.CORRECT and UNCORROBORATED not in row["flags"]
+        else row["flags"]
         for row in rows.select(["verdict", "flags"]).to_pylist()
     ]
     index, field = rows.schema.get_field_index("flags"), rows.schema.field("flags")

@@ -78,7 +78,9 @@ def test_a_rounding_is_never_wrong_and_two_more_in_its_last_place_is(value, plac
     assert judge(str(value), rounded) != "wrong"
     miss = str(Decimal(rounded) + 2 * Decimal(10) ** -places)
     if places < 9 and not miss.endswith("0"):  # Else it may be a float's noise, or coarser.
-        assert judge(miss, str(value)) == judge(str(value), miss) == "wrong"
+        may_be_a_solvers = abs(Fraction(miss) - value) <= value / 10**7
+        expected = "undecided" if may_be_a_solvers else "wrong"
+        assert judge(miss, str(value)) == judge(str(value), miss) == expected
 
 
 decimals = st.one_of(st.integers(), st.floats(allow_nan=False, allow_infinity=False)).map(repr)
