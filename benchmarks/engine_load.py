@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import stepmine
+from benchmarks.search_yield import SEARCH
 from benchmarks.tables import print_table
 from stepmine.formats.rstar import Rstar
 from stepmine.models import open_policy
@@ -22,6 +23,7 @@ from stepmine.search.generator import SOLVE, Generator
 from stepmine.store.workspace import Workspace
 from stepmine.tasks.math.task import Math
 from testbed.rig import import_simulated
+from testbed.simulation.engine import Costs
 from testbed.simulation.server import serving
 
 
@@ -76,27 +78,29 @@ async def lock_step(job: Job, workspace: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shards", type=int, default=8)
-    parser.add_argument("--shard-size", type=int, default=48)
-    parser.add_argument("--slots", type=int, default=12)
-    parser.add_argument("--token-seconds", type=float, default=0.002)
+    parser.add_argument("--problems", type=int, default=512)
+    parser.add_argument("--slots", type=int, default=64)
+    parser.add_argument("--token-seconds", type=float, default=0.012)
+    parser.add_argument("--seed", type=int, default=2026)
     args = parser.parse_args()
 
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        workspace = import_simulated(Path(scratch), args.shards * args.shard_size, seed=2026)
-        loops = {
-            "stepmine": lambda job: stepmine.generate(job, workspace=workspace),
-            "lock step": lambda job: asyncio.run(lock_step(job, workspace)),
-        }
-        for name, loop in loops.items():
-            with serving(slots=args.slots, token_seconds=args.token_seconds) as server:
-                run = {"shard_size": args.shard_size, "concurrency": args.shard_size}
-                loop(stepmine.load_job({"policy": server.policy, "run": run}))
-                stats = server.stats()
-            rows.append(
-                [name, f"{stats['tokens']:,}", f"{stats['seconds']:.0f}", f"{stats['busy']:.1%}"]
-            )
+    def pipeline(job: Job, workspace: Path) -> None:
+        stepmine.generate(job, workspace=workspace)
+
+    loops = {
+        "stepmine": (pipeline, True),
+        "No prefetch": (pipeline, False),
+        "No prefetch, in lock step": (lambda *where: asyncio.run(lock_step(*where)), False),
+    }
+    rows, costs = [], Costs(slots=args.slots, decode_token=args.token_seconds)
+    for name, (loop, prefetch) in loops.items():
+        with tempfile.TemporaryDirectory() as scratch, serving(costs=costs) as server:
+            job = {"policy": server.policy, "search": SEARCH | {"prefetch": prefetch}}
+            loop(stepmine.load_job(job), import_simulated(Path(scratch), args.problems, args.seed))
+            stats = server.stats()
+        rows.append(
+            [name, f"{stats['tokens']:,}", f"{stats['seconds']:.0f}", f"{stats['busy']:.1%}"]
+        )
     print_table(["Loop", "Tokens", "Seconds", "Slots busy"], rows)
 
 

@@ -1,7 +1,8 @@
 """Does a job that is killed again and again end with the tables of one that was left alone?
 
 The driver is killed with SIGKILL at random moments, on the local runner and on Dask in turn. One
-Dask worker is killed, the endpoint restarts, and a tenth of all requests fail.
+Dask worker is killed, the endpoint restarts, and a tenth of all requests fail. After each kill a
+compaction starts, and is killed too.
 """
 
 import argparse
@@ -19,8 +20,9 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         expected = all_rows(undisturbed(Path(scratch, "calm"), args.problems))
-        workspace, progress = disturbed(Path(scratch, "rough"), args.problems, args.kills)
+        workspace, progress, killed = disturbed(Path(scratch, "rough"), args.problems, args.kills)
         print(f"Problems done after each kill: {progress}")
+        print(f"Compactions killed: {killed}")
         actual = all_rows(workspace)
     for table, rows in expected.items():
         print(f"{table}: {len(rows):,} rows, {'equal' if rows == actual[table] else 'DIFFERENT'}")

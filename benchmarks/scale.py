@@ -17,6 +17,7 @@ from stepmine.search.tree import Tree
 from stepmine.store.attempts import commit, to_tables
 from stepmine.store.workspace import Workspace
 from testbed.rig import dask_cluster, import_simulated, start_generate
+from testbed.simulation.engine import Costs
 from testbed.simulation.server import serving
 
 SMALL_BUDGET = {"rollouts": 1, "candidates": 2, "answer": "output"}
@@ -90,7 +91,7 @@ def start_up(scratch: Path, size: int) -> None:
     workspace, rows = import_simulated(scratch / "whole", size, seed=2026), []
     for done in (0, size * 9 // 10):
         fill_with_empty_trees(workspace, done)
-        with serving(token_seconds=0.05) as server:
+        with serving(costs=Costs(decode_token=0.05)) as server:
             started = time.time()
             with start_generate({"policy": server.policy}, workspace) as driver:
                 while not (first := server.stats()["first_request"]):

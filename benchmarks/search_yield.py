@@ -1,25 +1,34 @@
-"""Generated tokens per truthful pair, on the simulated policy, and the CPU time that it takes.
+"""Engine time and generated tokens per truthful pair, on the simulated policy.
 
-`paper` and `adaptive` each run as a whole job against the simulated server. Then the ideas behind
-`adaptive` are added one at a time, on a part of the same problems.
+Each search runs as a whole job against the simulated server, which counts an engine's work. Then
+the ideas behind `adaptive` are added one at a time, on a part of the same problems.
 """
 
 import argparse
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import stepmine
 from benchmarks.ablations import STAGES
 from benchmarks.tables import print_table
 from testbed.rig import import_simulated
+from testbed.simulation.engine import VLLM_7B, Work
 from testbed.simulation.server import serving
 from testbed.simulation.world import is_truthful, progress, split
 
 SEARCH = {"rollouts": 16, "candidates": 8}
+_SEARCHES = {
+    "adaptive": {},
+    "adaptive, no prefetch": {"prefetch": False},
+    "paper": {"strategy": "paper"},
+}
 TUNING_SEED = 1
 """The only problems that the search was tuned on."""
+
+_EXAMPLES_TOKENS = 740
+"""What the examples of a few-shot prompt add to each request. They are always in the cache."""
 
 _STEP_PAIRS = "SELECT problem_id, question, prefix, chosen, rejected FROM {} AND kind = 'step'"
 _PPM = "ppm WHERE true"
@@ -80,6 +89,25 @@ def measure(workspace: Path, pairs: str = _PPM, first: int | None = None) -> Yie
     return Yield(problems, tokens, solved, *counts, sound)
 
 
+ENGINE_HEADER = [
+    "Requests a problem", "Front end, ms a truthful pair", "GPU", "Engine",
+    "Engine, on a GPU half as fast", "Engine, with a few-shot prompt",
+]  # fmt: skip
+
+
+def engine_cells(work: Work, found: Yield) -> list[str]:
+    halved = replace(VLLM_7B, slots=VLLM_7B.slots // 2, prefill_token=2 * VLLM_7B.prefill_token)
+    few_shot = replace(work, prompt_tokens=work.prompt_tokens + _EXAMPLES_TOKENS * work.requests)
+    seconds = (
+        *(work.front_end_seconds(VLLM_7B), work.gpu_seconds(VLLM_7B), work.engine_seconds(VLLM_7B)),
+        *(work.engine_seconds(halved), few_shot.engine_seconds(VLLM_7B)),
+    )
+    return [
+        f"{work.requests / found.problems:.1f}",
+        *(f"{1000 * s / found.truthful:,.0f}" for s in seconds),
+    ]
+
+
 def cpu_seconds() -> float:
     """Of this process, and of all its descendants that have ended."""
     import resource
@@ -121,35 +149,32 @@ def main() -> None:
     if args.seed == TUNING_SEED:
         parser.error("the search was tuned on that seed; report on another")
 
-    with tempfile.TemporaryDirectory() as scratch, serving() as server:
-        workspaces, cpu = {}, {}
-        for strategy in ("adaptive", "paper"):
-            workspace = import_simulated(Path(scratch, strategy), args.problems, args.seed)
-            job = {"policy": server.policy, "search": SEARCH | {"strategy": strategy}}
+    def search(folder: Path, problems: int, settings: dict) -> tuple[Path, Work]:
+        workspace = import_simulated(folder, problems, args.seed)
+        with serving() as server:
+            job = {"policy": server.policy, "search": SEARCH | settings, "seed": args.seed}
+            stepmine.generate(job, workspace=workspace)
+            return workspace, server.work()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        workspaces, yields, costs = {}, [], []
+        for name, settings in _SEARCHES.items():
             before = cpu_seconds()
-            stepmine.generate(job | {"seed": args.seed}, workspace=workspace)
-            workspaces[strategy], cpu[strategy] = workspace, cpu_seconds() - before
-        print_table(
-            HEADER,
-            [
-                measure(workspaces["paper"], _BY_Q_ALONE).row("paper, `contrast` ignored"),
-                measure(workspaces["paper"]).row("paper"),
-                measure(workspaces["adaptive"]).row("adaptive"),
-            ],
-        )
-        print_table(
-            ["Search", "CPU-seconds a problem: worker, sandbox and grader"],
-            [[strategy, f"{seconds / args.problems:.3f}"] for strategy, seconds in cpu.items()],
-        )
+            workspaces[name], work = search(Path(scratch, name), args.problems, settings)
+            cpu = (cpu_seconds() - before) / args.problems
+            yields.append((found := measure(workspaces[name])).row(name))
+            costs.append([name, *engine_cells(work, found), f"{cpu:.2f}"])
+        yields.append(measure(workspaces["paper"], _BY_Q_ALONE).row("paper, `contrast` ignored"))
+        print_table(HEADER, yields)
+        print_table(["Search", *ENGINE_HEADER, "CPU-seconds a problem, with the simulator"], costs)
 
         part = min(args.problems, args.ablation_problems)
         yields = {"paper": measure(workspaces["paper"], first=part)}
         for index, (name, strategy) in enumerate(STAGES.items()):
-            workspace = import_simulated(Path(scratch, f"stage-{index}"), part, args.seed)
-            job = {"policy": server.policy, "search": SEARCH | {"strategy": strategy}}
-            stepmine.generate(job | {"seed": args.seed}, workspace=workspace)
+            workspace, _ = search(Path(scratch, f"stage-{index}"), part, {"strategy": strategy})
             yields[name] = measure(workspace)
-        yields["+ branch and confirm (adaptive)"] = measure(workspaces["adaptive"], first=part)
+        yields["+ branch and confirm"] = measure(workspaces["adaptive, no prefetch"], first=part)
+        yields["+ prefetch (adaptive)"] = measure(workspaces["adaptive"], first=part)
     print_table(HEADER, [each.row(name) for name, each in yields.items()])
     plot(yields, args.plot)
 

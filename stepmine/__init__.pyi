@@ -50,3 +50,4 @@ from .search.uct import select_child as select_child
 from .search.verifier import Verifier as Verifier
 
 __version__: str
+from .jobs.compact import compact as compact

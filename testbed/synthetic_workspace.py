@@ -131,14 +131,14 @@ def _template(round: int, variant: int, size: int) -> Template:
     return Template(contents, places, totals(tables))
 
 
-def _write_problems(workspace: Workspace, count: int) -> list[str]:
+def _write_problems(workspace: Workspace, count: int, shard_size: int) -> list[str]:
     """Return the ids, in the order in which a run takes them."""
     rng = random.Random(0)
     phrases = [_sentence(rng, rng.randint(10, 20)) for _ in range(4096)]
     questions = [f"Problem {i}: {'. '.join(rng.choices(phrases, k=3))}?" for i in range(count)]
     ids = [problem_id(question) for question in questions]
     ordered = sorted(ids)
-    golds = {key: str(_gold(place % SHARD)) for place, key in enumerate(ordered)}
+    golds = {key: str(_gold(place % shard_size)) for place, key in enumerate(ordered)}
     transaction = Transaction(workspace)
     for start in range(0, count, 100_000):
         rows = [
@@ -175,19 +175,19 @@ def _write_shard(workspace: Workspace, round: int, template: Template, ids: list
     workspace.write_json(record_path(round, name), asdict(attempt))
 
 
-def build(folder: Path, problems: int = 747_000, rounds: int = 1) -> Path:
+def build(folder: Path, problems: int = 747_000, rounds: int = 1, shard_size: int = SHARD) -> Path:
     """Make a workspace in a new folder, with just over 16 trajectories a problem and round."""
     folder.mkdir(parents=True)
     workspace = Workspace.open(folder, create=True)
-    ids = _write_problems(workspace, problems)
+    ids = _write_problems(workspace, problems, shard_size)
     for round in range(1, rounds + 1):
         job = stepmine.load_job("round1", [f"round={round}", "policy.model=random-trees"])
         run = round_run(round)
         workspace.write_json(
             manifest_path(round, run), new_manifest("generate", run, job.model_dump(mode="json"))
         )
-        for number, start in enumerate(range(0, problems, SHARD)):
-            shard = ids[start : start + SHARD]
+        for number, start in enumerate(range(0, problems, shard_size)):
+            shard = ids[start : start + shard_size]
             _write_shard(workspace, round, _template(round, number % VARIANTS, len(shard)), shard)
     return folder
 

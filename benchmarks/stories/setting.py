@@ -19,7 +19,7 @@ from testbed.stories.world import Story, make_stories, write_problems
 HELD_OUT, TRAINING, TAUGHT = 500, 600, 30_000
 WARM_EPOCHS = 2
 """After one, some seeds' models cannot yet copy a verb from the story, and never learn to."""
-SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output"}
+SEARCH = {"rollouts": 8, "candidates": 4, "max_depth": 7, "answer": "output", "prefetch": False}
 _SMALL_BATCHES = {"batch_size": 16, "device_batch_size": 16, "learning_rate": 1e-3}
 _ARGUMENTS = {"warmup_steps": 10, "activation_checkpointing": False}
 # A fixed number of steps, so that sources of data can be compared, however much each gives.

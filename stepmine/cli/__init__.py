@@ -13,6 +13,7 @@ import typer
 
 from stepmine.cli import (
     audit,
+    compact,
     doctor,
     draft,
     estimate,
@@ -79,6 +80,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "grade": grade.command,
         "regrade": regrade.command,
         "repair": repair.command,
+        "compact": compact.command,
     },
 }
 for panel, commands in _COMMANDS.items():

@@ -89,7 +89,12 @@ def _show(result: "Estimate") -> None:
         notes.append(f"The pilot dropped {drops}.")
     if result.failed:
         notes.append(f"{result.failed:,} of the pilot's problems failed, and are left out.")
-    if not result.was_saturated:
+    if result.is_limited_by_front_end:
+        notes.append(
+            f"A server's front end used {result.front_end_load:.0%} of a core: "
+            f"{terminal.FRONT_END_REMEDY}. Then estimate again."
+        )
+    elif not result.was_saturated:
         notes.append(
             "The pilot was too small to fill every worker, so a whole run should run faster. "
             "For a better time, make --sample a few times run.concurrency for each worker."

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _WATCH_SECONDS = 5
 _REMEDIES = {
     "policy": "as it should be; if the GPUs are not full, raise run.concurrency",
+    "reward": "give the reward model more GPUs",
+    "front end": terminal.FRONT_END_REMEDY,
     "sandbox": "give the workers more cores",
     "grader": "give the workers more cores",
     "worker": "its event loop has no CPU to spare; run more worker processes",
@@ -72,6 +74,8 @@ def _show(state: "RoundStatus") -> None:
         facts["ETA"] = (
             "not yet known" if now.eta_seconds is None else terminal.span(now.eta_seconds)
         )
+        if now.front_end_load is not None:
+            facts["Front end"] = f"{now.front_end_load:.0%} of a core, on the busiest server"
         if now.bottleneck:
             facts["Waiting for"] = ", ".join(
                 f"{tool} {part:.0%}" for tool, part in now.waits.items()

@@ -13,6 +13,11 @@ from stepmine.schemas.inert import plain as plain
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
+FRONT_END_REMEDY = (
+    "that process limits the job, not the GPU; start vLLM with --api-server-count 4, "
+    "or use a shorter prompt"
+)
+
 
 def fail(message: str) -> None:
     err.print(Text.assemble(("Error: ", "bold red"), plain(message)))

@@ -9,30 +9,27 @@ import pyarrow as pa
 from stepmine.curation.recipe import SEARCHED, load_recipe
 from stepmine.curation.results import RESULT_VIEWS, create_result_views
 from stepmine.curation.selection import kept_query
-from stepmine.curation.views import Connection, named_errors, open_tables
+from stepmine.curation.views import RESULTS, Connection, named_errors, open_tables
 from stepmine.schemas.columns import column, table
 from stepmine.schemas.errors import StorageError, UsageError, is_disk_full
-from stepmine.schemas.keys import ROUND
 from stepmine.schemas.problem_tables import PROBLEM_TABLES, PROBLEMS
-from stepmine.schemas.result_tables import RESULT_TABLES
 from stepmine.store.workspace import Workspace
 
-_RESULTS = {name: schema.insert(0, ROUND) for name, schema in RESULT_TABLES.items()}
 _RECIPE_VIEWS = {
     "sft": table(
         "One row per trajectory that the default `sft` recipe takes, in each round.",
-        *_RESULTS["trajectories"],
+        *RESULTS["trajectories"],
         PROBLEMS.field("question"),
         column("rank", pa.int64(), "Its place among the problem's examples; 1 is the best."),
     ),
     "ppm": table(
         "One row per pair that the default `ppm` recipe takes, in each round.",
-        *_RESULTS["pairs"],
+        *RESULTS["pairs"],
         PROBLEMS.field("question"),
     ),
 }
 
-VIEWS: dict[str, pa.Schema] = PROBLEM_TABLES | _RESULTS | _RECIPE_VIEWS | RESULT_VIEWS
+VIEWS: dict[str, pa.Schema] = PROBLEM_TABLES | RESULTS | _RECIPE_VIEWS | RESULT_VIEWS
 """Each view's documented columns."""
 
 
@@ -48,13 +45,15 @@ def open_catalog(
     verify: Collection[str] = (),
 ) -> Connection:
     """A connection with every view, as committed at this moment, of one round or of all."""
-    connection = open_tables(workspace, round, up_to, verify)
-    create_result_views(connection, workspace)
-    connection.execute(SEARCHED)
-    for name in _RECIPE_VIEWS:
-        recipe = load_recipe(name).bind({"per_round": True})
-        connection.execute(f"CREATE VIEW {name} AS {kept_query(*recipe.queries)}")
-    return connection
+
+    def add_views(connection: Connection, filled: Collection[str]) -> None:
+        create_result_views(connection, workspace, has_opinions="opinions" in filled)
+        connection.execute(SEARCHED)
+        for name in _RECIPE_VIEWS:
+            recipe = load_recipe(name).bind({"per_round": True})
+            connection.execute(f"CREATE VIEW {name} AS {kept_query(*recipe.queries)}")
+
+    return open_tables(workspace, round, up_to, verify, add_views)
 
 
 @contextmanager

@@ -90,7 +90,7 @@ RESULT_VIEWS = {
 }
 
 
-def create_result_views(connection: Connection, workspace: Workspace) -> None:
+def create_result_views(connection: Connection, workspace: Workspace, has_opinions: bool) -> None:
     manifests = {(each["round"], each["run"]): each for each in read_manifests(workspace)}
     sizes, live = planned_sizes(workspace), live_runs(workspace)
     connection.execute(f"CREATE TABLE internal.runs ({_RUN_COLUMNS})")
@@ -101,9 +101,7 @@ def create_result_views(connection: Connection, workspace: Workspace) -> None:
     ]
     if rows:
         connection.execute(f"INSERT INTO internal.runs VALUES ({'), ('.join(rows)})")
-    reviews = (
-        "reviews" if connection.sql("SELECT 1 FROM opinions LIMIT 1").fetchall() else "no_reviews"
-    )
+    reviews = "reviews" if has_opinions else "no_reviews"
     for name in ("results", "first_errors", reviews, "solutions"):
         connection.execute((files(__package__) / f"{name}.sql").read_text("utf-8"))
 

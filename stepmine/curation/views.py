@@ -5,23 +5,29 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import duckdb
 import pyarrow as pa
 
+from stepmine.curation.listed_files import ListedFiles
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
+from stepmine.schemas.keys import ROUND
 from stepmine.schemas.problem_tables import PROBLEM_TABLES
 from stepmine.schemas.result_tables import RESULT_TABLES
-from stepmine.store.attempts import Attempt, superseded
-from stepmine.store.integrity import notice_lost_commits, sound_attempts
+from stepmine.store.index import Entry
+from stepmine.store.integrity import notice_lost_commits, sound_entries
+from stepmine.store.leases import Lease
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.upgrades import UPGRADED_COLUMNS, is_outdated
 from stepmine.store.workspace import Workspace, unique_name
 
 Connection = duckdb.DuckDBPyConnection
+
+RESULTS = {name: schema.insert(0, ROUND) for name, schema in RESULT_TABLES.items()}
+"""The result tables' columns, as their views have them."""
 
 _QUERY_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _FILE_GONE = re.compile("No files found|No such file|FileNotFoundError")
@@ -79,22 +85,10 @@ def batches(
 @named_errors()
 def open_problems(workspace: Workspace, verify: Collection[str] = ()) -> Connection:
     """A connection with the views `problems` and `rejects`. `verify` is as in `open_tables`."""
-    snapshot = verified_snapshot(workspace, PROBLEM_TABLES.keys() & verify)
-    # DuckDB makes this folder if it must spill, and removes it. Its default is `./.tmp`.
-    spill = os.path.join(tempfile.gettempdir(), f"stepmine-spill-{unique_name()}")
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "temp_directory": spill}
-    )
-    connection.execute("SET enable_progress_bar = false")
-    connection.execute("CREATE SCHEMA internal")  # `SHOW TABLES` does not list what is in it.
+    connection = _connect(PROBLEM_TABLES)
     if not workspace.is_local:
         connection.register_filesystem(workspace.fs)
-    for table, schema in PROBLEM_TABLES.items():
-        files = snapshot.files[table]
-        # The files of an earlier release lack the newer columns.
-        sources = [_empty(schema), *([_scan(workspace, files, by_name=True)] if files else [])]
-        rows = " UNION ALL BY NAME ".join(f"SELECT * FROM {source}" for source in sources)
-        connection.execute(f"CREATE VIEW {table} AS {rows}")
+    _fill_problems(connection, workspace, verify)
     return connection
 
 
@@ -104,40 +98,77 @@ def open_tables(
     round: int | None = None,
     up_to: int | None = None,
     verify: Collection[str] = (),
+    add_views: Callable[[Connection, Collection[str]], None] = lambda *_: None,
 ) -> Connection:
     """A connection with a view of every table, as committed at this moment, of one round or all.
 
     `up_to` leaves out later rounds. DuckDB tests no checksum, so whoever makes training data names
     the tables that it reads in `verify`. Their files are then checked, and a lost commit raises.
-    """
-    connection = open_problems(workspace, verify)
-    notice_lost_commits(workspace, round, strict=bool(verify))
-    attempts = sound_attempts(workspace, round, verify)
-    attempts = [attempt for attempt in attempts if up_to is None or attempt.round <= up_to]
-    lost = superseded(attempts)
-    if lost:
-        rows = [{"attempt": name, "problem_id": key} for name in lost for key in lost[name]]
-        connection.from_arrow(pa.Table.from_pylist(rows)).create("internal.superseded")
 
-    for table, schema in RESULT_TABLES.items():
-        groups: dict[tuple[int, bool, bool], list[Attempt]] = defaultdict(list)
-        for attempt in attempts:
-            if table in attempt.files and len(lost.get(attempt.name, ())) < len(attempt.problems):
-                is_old = is_outdated(table, attempt.totals)
-                groups[attempt.round, is_old, attempt.name in lost].append(attempt)
-        selects = [
-            _select(workspace, table, members, filtered)
-            for (_, _, filtered), members in sorted(groups.items())
-        ] or [f"SELECT 0 AS round, * FROM {_empty(schema)}"]
-        connection.execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(selects)}")
+    DuckDB opens a file of each table when it creates a view. So `add_views` is called while all
+    are still empty, with the names of those that will have files. After that a query opens the
+    files of the tables that it names, and no others.
+    """
+    connection = _connect(PROBLEM_TABLES | RESULTS)
+    files = ListedFiles(workspace.fs)
+    connection.register_filesystem(files)
+    lease = Lease(workspace, files)  # DuckDB lets go of a file system when it closes.
+    notice_lost_commits(workspace, round, strict=bool(verify))
+    entries = sound_entries(workspace, round, verify)
+    entries = [entry for entry in entries if up_to is None or entry.round <= up_to]
+    lease.narrow(entry.name for entry in entries)
+    files.add({workspace.uri(e.path(t)): e.files[t]["bytes"] for e in entries for t in e.files})
+    add_views(connection, {table for entry in entries for table in entry.files})
+    _fill_problems(connection, workspace, verify)
+    _fill_results(connection, workspace, entries)
     return connection
 
 
-def _select(workspace: Workspace, table: str, attempts: Sequence[Attempt], filtered: bool) -> str:
+def _connect(tables: Mapping[str, pa.Schema]) -> Connection:
+    """With an empty view for each table, whose query `_fill` can replace."""
+    # DuckDB makes this folder if it must spill, and removes it. Its default is `./.tmp`.
+    spill = os.path.join(tempfile.gettempdir(), f"stepmine-spill-{unique_name()}")
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": spill}
+    )
+    connection.execute("SET enable_progress_bar = false")
+    connection.execute("CREATE SCHEMA internal")  # `SHOW TABLES` does not list what is in it.
+    for table, schema in tables.items():
+        _fill(connection, table, f"FROM {_empty(schema)}")
+        connection.execute(f"CREATE VIEW {table} AS FROM query(internal.{table}_query())")
+    return connection
+
+
+def _fill(connection: Connection, table: str, query: str) -> None:
+    connection.execute(f"CREATE OR REPLACE MACRO internal.{table}_query() AS {quote(query)}")
+
+
+def _fill_problems(connection: Connection, workspace: Workspace, verify: Collection[str]) -> None:
+    snapshot = verified_snapshot(workspace, PROBLEM_TABLES.keys() & verify)
+    for table, schema in PROBLEM_TABLES.items():
+        if files := snapshot.files[table]:  # Those of an earlier release lack the newer columns.
+            rows = _scan(workspace, files, by_name=True)
+            _fill(connection, table, f"FROM {_empty(schema)} UNION ALL BY NAME FROM {rows}")
+
+
+def _fill_results(connection: Connection, workspace: Workspace, entries: Sequence[Entry]) -> None:
+    if lost := [{"attempt": e.name, "problem_id": key} for e in entries for key in e.lost]:
+        connection.from_arrow(pa.Table.from_pylist(lost)).create("internal.superseded")
+    for table in RESULT_TABLES:
+        groups: dict[tuple[int, bool, bool], list[Entry]] = defaultdict(list)
+        for entry in entries:
+            if table in entry.files:
+                is_old = is_outdated(table, entry.totals)
+                groups[entry.round, is_old, bool(entry.lost)].append(entry)
+        if selects := [_select(workspace, table, groups[key]) for key in sorted(groups)]:
+            _fill(connection, table, " UNION ALL ".join(selects))
+
+
+def _select(workspace: Workspace, table: str, attempts: Sequence[Entry]) -> str:
     files = _scan(workspace, (attempt.path(table) for attempt in attempts))
     upgrade = UPGRADED_COLUMNS if is_outdated(table, attempts[0].totals) else ""
     select = f"SELECT {attempts[0].round:d} AS round, f.* {upgrade} FROM {files} f"
-    if not filtered:
+    if not attempts[0].lost:
         return select
     return (
         f"{select} ANTI JOIN internal.superseded s "

@@ -41,6 +41,9 @@ class Format(Protocol):
     """Where sampling a step stops: at most four strings."""
     fallback_stop: tuple[str, ...] = ()
     """As `SampleRequest.fallback_stop`. Needed only if `parse` goes by which string matched."""
+    step_end: str | None = None
+    """The one of `stop` after which a model needs nothing from a tool to go on. If a format has
+    one, the search may ask for several steps in one request, and cuts the text there."""
     opening: str = ""
     """How the text of every solution starts. It is written for the model, as part of the prompt."""
     markers: tuple[str, ...] = ()
@@ -153,4 +156,6 @@ def fault(format: Format) -> str | None:
         return f"each of its prompts must hold {QUESTION} exactly once"
     if any(isinstance(each, str) for each in (format.stop, format.fallback_stop, format.markers)):
         return "stop, fallback_stop and markers must be tuples of strings, not one string"
+    if format.step_end is not None and format.step_end not in format.stop:
+        return "step_end must be one of its stop strings"
     return None

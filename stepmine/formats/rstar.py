@@ -25,6 +25,7 @@ class Rstar(Format):
     )
     stop = markers.STOPS
     fallback_stop = markers.FALLBACK_STOPS
+    step_end = markers.END_OF_STEP
     opening = markers.CODE + "\n"
     markers = markers.MARKERS
 

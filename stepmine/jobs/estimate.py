@@ -15,7 +15,8 @@ from stepmine.runs.pilot import commit_sizes, per_problem, pilot_plan, rates
 from stepmine.runs.projection import Interval, project_count, project_sum
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.store.launches import Heartbeat
+from stepmine.store.compaction import FINISHED, PART_PROBLEMS
+from stepmine.store.launches import SATURATED, Heartbeat, front_end_load
 from stepmine.store.workspace import unique_name
 
 _SHARE, _FEWEST, _MOST = 0.02, 64, 4096
@@ -52,6 +53,12 @@ class Estimate:
     drop_cause: str | None = None
     source_run: str | None = None
     """The run to be labelled or reviewed, if that is what was priced."""
+    front_end_load: float | None = None
+    """The share of a core that the busiest server's front end used, if the servers tell."""
+
+    @property
+    def is_limited_by_front_end(self) -> bool:
+        return (self.front_end_load or 0) > SATURATED
 
 
 def estimate(
@@ -88,10 +95,12 @@ def estimate(
     spec = plan.job
     population = count_problems(store, spec.run, plan.scope)
     size = min(population, sample or max(_FEWEST, min(_MOST, round(_SHARE * population))))
-    readings = list[Sequence[Heartbeat]]()
+    readings, loads = list[Sequence[Heartbeat]](), list[float]()
 
     def watch(beats: Sequence[Heartbeat]) -> None:
         readings.append([beat for beat in beats if beat.counts])
+        if (load := front_end_load(beats)) is not None:
+            loads.append(load)
 
     plan = pilot_plan(plan, pilot, size)
     result = launch(store, plan, beam_options, on_progress, on_heartbeats=watch)
@@ -108,7 +117,8 @@ def estimate(
     seconds = Interval(work.value / best, work.low / best, work.high / overall)
     gpus = gpus or max([1, *(len(model.url) for model in plan.toolset.models[:1])])
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
-    (per_commit, in_rows), counts = commit_sizes(store, result.attempts), result.totals
+    parts = commits if commits < FINISHED.fewest else max(1, population / PART_PROBLEMS)
+    (per_part, in_rows), counts = commit_sizes(store, result.attempts), result.totals
     solved = project_count(sum(map(bool, rows["correct"])), done, population)
     workers = len(readings[-1])
     # A cluster's worker takes two shards at once. If that used them all, others may have had none.
@@ -125,7 +135,7 @@ def estimate(
         gpu_hours=seconds.scaled(gpus / 3600),
         generated_tokens=tokens,
         prompt_tokens=project("prompt_tokens"),
-        storage_bytes=project("rows").scaled(in_rows / sum(rows["rows"]), commits * per_commit),
+        storage_bytes=project("rows").scaled(in_rows / sum(rows["rows"]), parts * per_part),
         solved=solved.scaled(0 if run else 1),
         trajectories=project("trajectories"),
         pairs=project("pairs"),
@@ -133,4 +143,6 @@ def estimate(
         dropped_steps=counts.dropped_steps,
         drop_cause=counts.drop_cause,
         source_run=run,
+        # The upper quartile, since a pilot spends much of its time starting and draining.
+        front_end_load=sorted(loads)[3 * len(loads) // 4] if loads else None,
     )

@@ -83,8 +83,8 @@ def import_rstar(
         store = Workspace.open(workspace, create=True)
         with open_run(store, job, round_run(round)) as run:
             problems = intake.commit_problems(store, request, Math())
-            note_size(store, round, run.name, len({*problems, *run.stored.homes}))
-            trees = RstarTrees(job, intake, run.stored.homes)
+            note_size(store, round, run.name, len({*problems, *run.stored.problems}))
+            trees = RstarTrees(job, intake, run.stored.problems)
             wait_for(run.store(trees.pending(problems)))
     skipped = intake.skipped
     return RstarImport(

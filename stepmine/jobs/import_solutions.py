@@ -143,7 +143,7 @@ def import_solutions(
         with open_run(store, job, f"solutions-{name}") as run:
             judge = TASKS.find(job.task.name).create()
             problems = intake.commit_problems(store, request, judge, expected=[Reason.DUPLICATE])
-            note_size(store, job.round, run.name, len({*problems, *run.stored.homes}))
+            note_size(store, job.round, run.name, len({*problems, *run.stored.problems}))
             trees = SolutionTrees(job, intake, run)
             wait_for(run.store(trees.pending(problems)))
     return SolutionsImport(

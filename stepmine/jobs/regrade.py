@@ -9,14 +9,11 @@ from stepmine.runs.adopt import adopt
 from stepmine.runs.regrader import Regrader
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.store.attempts import (
-    Attempt,
-    Tables,
-    read_attempts,
-    read_rows,
-    superseded,
-)
+from stepmine.store.attempts import Attempt, read_attempts, read_parts, superseded
+from stepmine.store.index import write_index
 from stepmine.store.integrity import sound_attempts
+from stepmine.store.leases import Lease
+from stepmine.store.parts import Draft, Tables
 from stepmine.store.sweep import retire, sweep
 from stepmine.store.workspace import Workspace
 
@@ -51,9 +48,14 @@ def regrade(
         raise UsageError(f"{which} has no trees to regrade. Make some with `stepmine generate`.")
     for each in rounds:
         sweep(store, each)
-    done = (attempt for attempt in sound_attempts(store, round) if attempt.status == "done")
-    attempts = [attempt for attempt in done if "trajectories" in attempt.files]
-    return wait_for(_regrade(store, attempts, sandbox))
+    with Lease(store) as lease:
+        done = (attempt for attempt in sound_attempts(store, round) if attempt.status == "done")
+        attempts = [attempt for attempt in done if "trajectories" in attempt.files]
+        lease.narrow(attempt.name for attempt in attempts)
+        report = wait_for(_regrade(store, attempts, sandbox))
+    for each in rounds:
+        write_index(store, each)
+    return report
 
 
 async def _regrade(
@@ -67,19 +69,27 @@ async def _regrade(
             without = lost.get(attempt.name, set())
             if len(without) == len(attempt.problems):
                 continue
-            old = {table: read_rows(store, attempt, table, without) for table in attempt.files}
-            new = await regrader.relabel(attempt.round, old, "choices" in old)
-            if new.keys() != old.keys() or any(not new[name].equals(old[name]) for name in old):
-                regrader.commit(attempt.round, new, attempt.regrade)
+            draft, has_changed = Draft(), False
+            for old in read_parts(store, attempt, without):
+                new = await regrader.relabel(attempt.round, old, "choices" in old)
+                draft.add(new)
+                has_changed |= _differ(old, new)
+                before = _verdicts(old)
+                for leaf, verdict in _verdicts(new).items():
+                    if before.get(leaf, verdict) != verdict:
+                        changes[before[leaf], verdict] += 1
+            if has_changed:
+                regrader.commit(attempt.round, draft, attempt.regrade)
                 is_rewritten = not without
                 retire(store, attempt, is_rewritten)
-            before = _verdicts(old)
-            for leaf, verdict in _verdicts(new).items():
-                if before.get(leaf, verdict) != verdict:
-                    changes[before[leaf], verdict] += 1
-            problems += len(new["outcomes"])
-            trajectories += len(new["trajectories"])
+            problems += len(draft.problems)
+            trajectories += draft.totals["trajectories"]
     return RegradeReport(problems, trajectories, dict(changes))
+
+
+def _differ(old: Tables, new: Tables) -> bool:
+    old, new = ({name: rows for name, rows in each.items() if rows} for each in (old, new))
+    return new.keys() != old.keys() or any(not new[name].equals(old[name]) for name in old)
 
 
 def _verdicts(tables: Tables) -> dict[tuple[str, int, int], str]:

@@ -7,6 +7,7 @@ from stepmine.runs.adopt import rebuild
 from stepmine.runs.repair_imports import repair_imports
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_records, superseded
+from stepmine.store.leases import Lease
 from stepmine.store.recovery import restore_records
 from stepmine.store.remains import finished_problems, read_remains
 from stepmine.store.sweep import retire, sweep
@@ -40,12 +41,15 @@ def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
     store = Workspace.open(workspace)
     old_trash = store.sizes(TRASH)
     imports = repair_imports(store)
-    attempts, damaged = read_records(store, None)[0], list(imports.damaged)
     sound, mendable, hopeless = list[Attempt](), list[Attempt](), list[Attempt]()
-    for attempt in attempts:
-        remains = read_remains(store, attempt)
-        damaged += map(attempt.path, sorted(remains.lost))
-        (sound if not remains.lost else mendable if remains.has_trees else hopeless).append(attempt)
+    with Lease(store) as lease:  # Or a compaction's work would look like lost files.
+        attempts, damaged = read_records(store, None)[0], list(imports.damaged)
+        lease.narrow(attempt.name for attempt in attempts)
+        for attempt in attempts:
+            remains = read_remains(store, attempt)
+            damaged += map(attempt.path, sorted(remains.lost))
+            kind = sound if not remains.lost else mendable if remains.has_trees else hopeless
+            kind.append(attempt)
 
     lost = superseded(sound + mendable)
     needless = [a for a in mendable if len(lost.get(a.name, ())) == len(a.problems)]

@@ -8,16 +8,15 @@ from functools import cache
 from stepmine.curation.backlog import Scope, count_problems
 from stepmine.schemas.job import RunSpec
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.store.attempts import read_attempts
+from stepmine.store.index import read_entries
 from stepmine.store.integrity import notice_lost_commits
-from stepmine.store.launches import Heartbeat, Launch, total
+from stepmine.store.launches import SATURATED, Heartbeat, Launch, front_end_load, total
 from stepmine.store.manifests import IMPORT, holds_data, imported_runs, round_run
 from stepmine.store.run_states import planned_sizes
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace
 
 _FRESH_SECONDS = 60
-_SATURATED = 0.85
 _TOOLS = ("policy", "sandbox", "grader", "reward")
 
 
@@ -33,7 +32,12 @@ class Activity:
     waits: Mapping[str, float]
     """The share of the trees' waiting that went to each tool."""
     bottleneck: str | None
-    """The tool with the largest share, or `worker` if the event loops have no CPU to spare."""
+    """The tool with the largest share.
+
+    It is `worker` if the event loops have no CPU to spare, and `front end` if a server's has none.
+    """
+    front_end_load: float | None = None
+    """The share of a core that the busiest server's front end uses, if the servers tell."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +64,7 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
     imported, sizes = imported_runs(store), planned_sizes(store)
     attempts = [
         each
-        for each in read_attempts(store)
+        for each in read_entries(store)
         if holds_data(each.round, each.run) or (each.round, each.run) in imported
     ]
     live: dict[tuple[int, str], list[tuple[Launch, list[Heartbeat]]]] = {}
@@ -82,8 +86,8 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
             kind, problems, activity = IMPORT, max(sizes.get((round, run), 0), counts.done), None
         elif launches := live.get((round, run)):
             problems = max(launch.problems for launch, _ in launches)
-            workers = [beat for _, beats in launches for beat in beats if beat.counts]
-            activity = _activity(workers, max(0, problems - counts.done))
+            beats = [beat for _, each in launches for beat in each]
+            activity = _activity(beats, max(0, problems - counts.done))
         else:
             problems, activity = searchable(run == round_run(round)), None
             if run != round_run(round):  # Some may have been given golds since.
@@ -101,7 +105,9 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
     return states
 
 
-def _activity(workers: Sequence[Heartbeat], remaining: int) -> Activity:
+def _activity(beats: Sequence[Heartbeat], remaining: int) -> Activity:
+    workers, load = [beat for beat in beats if beat.counts], front_end_load(beats)
+
     def rate(counter: str) -> float:
         return sum(b.counts.get(counter, 0) / max(b.time - b.started, 1e-3) for b in workers)
 
@@ -109,7 +115,9 @@ def _activity(workers: Sequence[Heartbeat], remaining: int) -> Activity:
     if not waited["reward"]:
         del waited["reward"]
     bottleneck = max(waited, key=waited.__getitem__) if any(waited.values()) else None
-    if bottleneck and rate("loop_seconds") > _SATURATED * len(workers):
+    if bottleneck == "policy" and (load or 0) > SATURATED:
+        bottleneck = "front end"
+    elif bottleneck and rate("loop_seconds") > SATURATED * len(workers):
         bottleneck = "worker"
     pace = rate("done") + rate("failed")
     return Activity(
@@ -120,4 +128,5 @@ def _activity(workers: Sequence[Heartbeat], remaining: int) -> Activity:
         eta_seconds=remaining / pace if pace else None,
         waits={tool: seconds / (sum(waited.values()) or 1) for tool, seconds in waited.items()},
         bottleneck=bottleneck,
+        front_end_load=load,
     )

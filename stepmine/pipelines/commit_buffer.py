@@ -8,7 +8,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ex
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.job import RunSpec
 from stepmine.schemas.records import Rows
-from stepmine.store.attempts import Tables, commit, concatenate, to_tables
+from stepmine.store.attempts import commit, concatenate, to_tables
+from stepmine.store.parts import Tables
 from stepmine.store.workspace import Workspace
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 
@@ -32,14 +32,15 @@ def drive(
     shards: int,
     flags: Sequence[str],
     watch: Callable[[Sequence[Heartbeat]], None],
+    gauges: Mapping[str, float],
 ) -> str | None:
-    """Run every shard, calling `watch` with the workers' heartbeats.
+    """Run every shard, calling `watch` with all heartbeats. The driver's own has `gauges`.
 
     Returns why the launch stopped early, if it did. On KeyboardInterrupt, finished trees are
     committed before it is raised again.
     """
     pipeline = _start(order, range(shards), flags)
-    heartbeat = HeartbeatSender(launch, DRIVER)
+    heartbeat = HeartbeatSender(launch, DRIVER, gauges)
     try:
         while not wait([pipeline], launch.beat_seconds).done:
             heartbeat.send({})

@@ -12,7 +12,8 @@ log = logging.getLogger(__name__)
 
 
 class HeartbeatSender:
-    def __init__(self, launch: Launch, process: str) -> None:
+    def __init__(self, launch: Launch, process: str, gauges: Mapping[str, float] = {}) -> None:
+        self._gauges = gauges
         self._launch = launch
         self._process = process
         self._started = time.time()
@@ -25,7 +26,7 @@ class HeartbeatSender:
             try:
                 reason = self._launch.stop_reason()
                 if reason is None or self._launch.exists():
-                    beat = Heartbeat(self._started, time.time(), dict(counts))
+                    beat = Heartbeat(self._started, time.time(), dict(counts), dict(self._gauges))
                     self._latest = self._launch.write_beat(self._process, beat, self._latest)
             except StorageError as error:
                 # A lost beat costs nothing. If storage stays broken, the next commit says so.

@@ -1,15 +1,17 @@
 """Committing again the intact trees whose commit is lost or damaged."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stepmine.concurrency import wait_for
 from stepmine.runs.regrader import CannotLabel, Regrader
 from stepmine.schemas.result_tables import NODES, OUTCOMES
 from stepmine.store.attempts import Attempt
+from stepmine.store.parts import Draft, Tables
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.recovery import discard_orphan, orphans, restore_records
 from stepmine.store.remains import Remains, read_remains, stand_in
@@ -52,31 +54,39 @@ async def rebuild(store: Workspace, round: int | None, damaged: Sequence[Attempt
             remains = read_remains(store, attempt)
             if not (remains.has_trees and remains.lost):
                 continue  # A writer is at work on it.
-            tables = {"outcomes": _bare_outcomes(remains), "nodes": NODES.empty_table()}
-            tables |= remains.tables
-            has_choices = "choices" in {*tables, *remains.lost}
+            has_choices, draft = "choices" in {*remains.files, *remains.lost}, Draft()
             try:
-                new = await regrader.relabel(attempt.round, tables, has_choices)
+                for part in _with_outcomes(remains):
+                    draft.add(await regrader.relabel(attempt.round, part, has_choices))
             except CannotLabel as error:
                 rebuilt.waiting.add(str(error))
                 continue
-            regrader.commit(attempt.round, new, attempt.regrade)
+            regrader.commit(attempt.round, draft, attempt.regrade)
             if attempt in damaged:
                 retire(store, attempt)
             else:
                 discard_orphan(store, attempt, with_record=True)
-            rebuilt.problems += len(new["outcomes"])
-            rebuilt.estimated += len(new["outcomes"]) * ("outcomes" in remains.lost)
+            rebuilt.problems += len(draft.problems)
+            rebuilt.estimated += len(draft.problems) * ("outcomes" in remains.lost)
     return rebuilt
 
 
-def _bare_outcomes(remains: Remains) -> pa.Table:
-    """What stands in for lost outcomes: the problems' keys, and even shares of the tokens."""
+def _with_outcomes(remains: Remains) -> Iterator[Tables]:
+    """Its parts. For lost outcomes stand the problems' keys, and even shares of the tokens."""
     keys = sorted(remains.results)
     share, rest = divmod(remains.attempt.totals.get("prompt_tokens", 0), len(keys))
-    rows = [
-        {"run": run, "problem_id": problem, "status": "done"}
-        | {"prompt_tokens": share + (index < rest)}
-        for index, (_, run, problem) in enumerate(keys)
-    ]
-    return pa.Table.from_pylist(rows, OUTCOMES)
+    bare = pa.Table.from_pylist(
+        [
+            {"run": run, "problem_id": problem, "status": "done"}
+            | {"prompt_tokens": share + (index < rest)}
+            for index, (_, run, problem) in enumerate(keys)
+        ],
+        OUTCOMES,
+    )
+    for part in remains.parts():
+        ids = pa.chunked_array(
+            [rows["problem_id"].combine_chunks() for rows in part.values()], pa.string()
+        )
+        outcomes = bare.filter(pc.is_in(bare["problem_id"], ids.unique()))
+        if (tables := {"outcomes": outcomes, "nodes": NODES.empty_table(), **part})["outcomes"]:
+            yield tables

@@ -6,18 +6,20 @@ from dataclasses import dataclass, fields, replace
 
 from stepmine.concurrency import wait_for
 from stepmine.curation.backlog import Backlog
+from stepmine.pipelines.server_watch import watching
 from stepmine.pipelines.work_order import WorkOrder
 from stepmine.runs import manifest
 from stepmine.runs.adopt import adopt
 from stepmine.runs.models import sharing_a_gpu
 from stepmine.runs.plan import RunPlan
 from stepmine.runs.preflight import TRIES, preflight
+from stepmine.runs.tidy import compacting, tidy
 from stepmine.schemas.errors import StepmineError
-from stepmine.store.attempts import Attempt, read_rows
+from stepmine.store.attempts import Attempt, read_parts
+from stepmine.store.index import Entry
 from stepmine.store.integrity import sound_attempts
 from stepmine.store.launches import Heartbeat, Launch, total
 from stepmine.store.run_states import live_runs, note_size
-from stepmine.store.sweep import sweep
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace, unique_name
 
@@ -98,11 +100,11 @@ def launch(
         else:
             _check_finished(workspace, plan)
             note_size(workspace, round, run, backlog.problems)
-    sweep(workspace, round)
+    tidy(workspace, round, run)
     attempts = run_attempts(workspace, round, run)
-    totals = tally(workspace, attempts)
+    totals = tally(workspace, Entry.counting(attempts))
     if not totals.done and 0 < totals.unusable == totals.failed:  # Too small to have been stopped.
-        raise _stopped(read_rows(workspace, attempts[0], "outcomes")["error"][0].as_py())
+        raise _stopped(next(read_parts(workspace, attempts[0]))["outcomes"]["error"][0].as_py())
     return Launched(progress, totals, attempts)
 
 
@@ -151,7 +153,12 @@ def _drive(
             has_results=any(_reached_answers(attempt) for attempt in attempts),
             regrade=later_than(attempts) if plan.scope.again else "",
         )
-        if reason := drive(order, started, shards, beam_options, watch):
+        with (
+            compacting(started, job.round, run, max(job.run.commit_seconds, started.beat_seconds)),
+            watching(next(iter(toolset.models), None)) as gauges,
+        ):
+            reason = drive(order, started, shards, beam_options, watch, gauges)
+        if reason:
             raise _stopped(reason)
     finally:
         started.delete()

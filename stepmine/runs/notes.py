@@ -65,7 +65,7 @@ class Source:
     def problems(self, workspace: Workspace) -> list[str]:
         """Those that are done, in the order of their commits, unless their gold has changed."""
         adopt(workspace, self.round)
-        done = StoredRun(workspace, self.round, self.run).homes
+        done = StoredRun(workspace, self.round, self.run).problems
         if not done:
             raise UsageError(f"{self.run} has no trees yet. Finish some of its problems first.")
         with closing(open_tables(workspace, self.round)) as connection, named_errors():
@@ -116,7 +116,7 @@ async def stored_trees(problem: Problem, tools: Tools) -> tuple[list[Tree], Rows
 
 async def earlier_notes(problem: Problem, tools: Tools) -> Rows:
     """What the run itself stored for a problem that it does again. The new rows replace these."""
-    if tools.earlier_notes is None or problem.problem_id not in tools.earlier_notes.homes:
+    if tools.earlier_notes is None or problem.problem_id not in tools.earlier_notes.problems:
         return {}
     return await asyncio.to_thread(tools.earlier_notes.rows, problem.problem_id)
 

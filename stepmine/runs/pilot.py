@@ -10,7 +10,8 @@ from stepmine.curation.views import Connection
 from stepmine.runs.plan import RunPlan
 from stepmine.schemas.errors import StepmineError
 from stepmine.schemas.result_tables import NOTE_TABLES
-from stepmine.store.attempts import Attempt, read_rows
+from stepmine.store.attempts import Attempt, read_parts
+from stepmine.store.compaction import PART_PROBLEMS
 from stepmine.store.launches import Heartbeat, total
 from stepmine.store.workspace import Workspace, parquet_bytes
 
@@ -83,8 +84,8 @@ def rates(
 
 
 def commit_sizes(store: Workspace, attempts: Sequence[Attempt]) -> tuple[float, float]:
-    """The bytes that a commit takes whatever it holds, and the bytes of all the pilot's rows."""
+    """The bytes that a part takes whatever it holds, and the bytes of all the pilot's rows."""
     done = [attempt for attempt in attempts if attempt.status == "done"]
-    fixed = sum(len(parquet_bytes(read_rows(store, done[0], table)[:1])) for table in done[0].files)
-    stored = sum(file["bytes"] for attempt in done for file in attempt.files.values())
-    return fixed, max(0, stored - fixed * len(done))
+    fixed = sum(len(parquet_bytes(rows[:1])) for rows in next(read_parts(store, done[0])).values())
+    parts = sum(math.ceil(len(attempt.problems) / PART_PROBLEMS) for attempt in done)
+    return fixed, max(0, sum(attempt.bytes for attempt in done) - fixed * parts)

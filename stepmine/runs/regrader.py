@@ -20,8 +20,9 @@ from stepmine.schemas.protocols import Sandbox, Task
 from stepmine.schemas.records import Problem, Rows, Selection
 from stepmine.schemas.result_tables import NOTE_TABLES
 from stepmine.search.verifier import GoldVerifier
-from stepmine.store.attempts import Tables, commit, concatenate, to_tables
+from stepmine.store.attempts import commit_draft, concatenate, to_tables
 from stepmine.store.manifests import find_manifest, manifest_path, stored_selection
+from stepmine.store.parts import Draft, Tables
 from stepmine.store.stored_trees import by_problem
 from stepmine.store.workspace import Workspace, unique_name
 from stepmine.tasks import MATH, TASKS
@@ -54,7 +55,7 @@ class Regrader(AsyncExitStack):
         self._problems = {key: (question, golds) for key, question, golds in rows}
 
     async def relabel(self, round: int, tables: Tables, has_choices: bool) -> Tables:
-        """All of an attempt's tables, from those that are its sources."""
+        """All of a part's tables, from those that are its sources."""
         if not len(tables.get("nodes", ())):
             return tables  # They are notes on another run's trees.
         run, stored = tables["outcomes"]["run"][0].as_py(), by_problem(tables)
@@ -107,7 +108,7 @@ class Regrader(AsyncExitStack):
             await self.enter_async_context(self._tasks[name].open())
         return self._tasks[name]
 
-    def commit(self, round: int, tables: Tables, replaced: str) -> None:
+    def commit(self, round: int, draft: Draft, replaced: str) -> None:
         """Commit new labels, so that they count instead of those of the regrade `replaced`."""
         note = f"regrades/{self._stamp}.json"
         if not self._store.exists(note):
@@ -115,7 +116,7 @@ class Regrader(AsyncExitStack):
             self._store.write_json(note, versions)
         # Clocks differ between machines, and a later regrade must always count as the newer.
         stamp = self._stamp if self._stamp > replaced else f"{replaced}+"
-        commit(self._store, round, tables, regrade=stamp)
+        commit_draft(self._store, round, draft, regrade=stamp)
 
     async def _relabel(
         self,

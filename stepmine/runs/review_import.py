@@ -18,7 +18,8 @@ from stepmine.runs.notes import Source, note_rows
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.identity import digest
 from stepmine.schemas.records import Problem
-from stepmine.store.attempts import Tables, commit, concatenate, to_tables
+from stepmine.store.attempts import commit, concatenate, to_tables
+from stepmine.store.parts import Tables
 from stepmine.store.run_states import note_size
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.sweep import sweep
@@ -104,7 +105,7 @@ def _store(
         stamp = later_than(run_attempts(store, source.round, run))
         commit(store, source.round, concatenate(batch), regrade=stamp)
         summary.changed_problems += len(batch)
-    if done := StoredRun(store, source.round, run).homes:
+    if done := StoredRun(store, source.round, run).problems:
         note_size(store, source.round, run, len(done))
         sweep(store, source.round)
 
@@ -118,10 +119,10 @@ def _changed_problems(
     summary: FileSummary,
 ) -> Iterator[Tables]:
     trees, own = (StoredRun(store, source.round, name) for name in (source.run, run))
-    for key in opinions.keys() - trees.homes.keys():
+    for key in opinions.keys() - trees.problems:
         why = f"{source.run} has no problem {key[:40]}"
         summary.refused += [(number, why) for number, _ in opinions[key]]
-    for key in filter(opinions.__contains__, trees.homes):
+    for key in filter(opinions.__contains__, trees.problems):
         stored = trees.rows(key)
         review = FileReview(reviewer, stored["nodes"])
         for number, opinion in opinions[key]:
@@ -130,7 +131,7 @@ def _changed_problems(
                 summary.taken += 1
             except Unreadable as fault:
                 summary.refused.append((number, str(fault)))
-        earlier = own.rows(key)["opinions"] if key in own.homes else []
+        earlier = own.rows(key)["opinions"] if key in own.problems else []
         notes = review.merged(earlier)
         summary.contested_steps += contested_steps(notes)
         problem = Problem(key, "", tuple(stored["outcomes"][0]["graded_against"] or ()))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from stepmine.sandbox.guest.settings import REPLAY_SLACK, STARVED_SECONDS, HostFiles, Settings
 from stepmine.schemas.records import Execution, Status
@@ -20,6 +20,12 @@ _MAX_REPLY_OVERHEAD = 4 << 20
 
 class ServerFault(Exception):
     """A server could not start, died or sent a malformed reply. Another one may work."""
+
+
+class Answer(NamedTuple):
+    execution: Execution
+    costly: int
+    """The number of steps up to the last one that took long; 0 if none did."""
 
 
 class Channel(ABC):
@@ -81,12 +87,16 @@ class Server:
         """Send the server its code, and wait until it has passed its self-test."""
         self._ask([_sources(), self._settings._asdict()], STARVED_SECONDS, lambda: None)
 
-    def run(self, steps: Sequence[str], on_slow: Callable[[], None]) -> Execution:
-        """Run a program, calling `on_slow` once if it takes long. Raises ServerFault."""
-        allowed = self._settings.timeout_seconds * REPLAY_SLACK * len(steps)
-        return self._ask(steps, min(STARVED_SECONDS + allowed * _LOAD_FACTOR, 1e6), on_slow)
+    def run(self, steps: Sequence[str], costly: int, on_slow: Callable[[], None]) -> Answer:
+        """Run a program, calling `on_slow` once if it takes long. Raises ServerFault.
 
-    def _ask(self, request: object, timeout: float, on_slow: Callable[[], None]) -> Execution:
+        The server may keep a snapshot after the first `costly` steps, and use it again.
+        """
+        allowed = self._settings.timeout_seconds * REPLAY_SLACK * len(steps)
+        timeout = min(STARVED_SECONDS + allowed * _LOAD_FACTOR, 1e6)
+        return self._ask([steps, costly], timeout, on_slow)
+
+    def _ask(self, request: object, timeout: float, on_slow: Callable[[], None]) -> Answer:
         line = b""
         try:
             self.channel.send(json.dumps(request).encode() + b"\n")
@@ -101,7 +111,8 @@ class Server:
                 line += chunk
                 if len(line) > 6 * self._settings.max_output_bytes + _MAX_REPLY_OVERHEAD:
                     raise ServerFault("the server's reply has no end")
-            return _execution(json.loads(line))
+            reply = json.loads(line)
+            return Answer(_execution(reply), int(reply.get("costly", 0)))
         except OSError as error:
             raise ServerFault(f"the server stopped answering ({error})") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:

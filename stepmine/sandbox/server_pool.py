@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 _RETRIES = 7
 """With their pauses, about 15 s: enough for a Docker engine to restart."""
+_MOST_PREFIXES = 4096
+_HOME_SECONDS = 2.0
+"""How long a program waits for the busy server that has a snapshot of its first steps."""
 _NUMERIC = re.compile("numpy|scipy")
 _ALL_BUILT_IN = ("sympy", "numpy", "scipy")
 
@@ -47,10 +50,13 @@ class ServerPool:
         # A package may import numpy at any time, and numpy is seeded only if it is preloaded.
         self._with_packages = Preload(_ALL_BUILT_IN, tuple(packages.imports))
         self._package_import = _import_pattern(packages.module_names())
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._idle: defaultdict[Preload, list[Server]] = defaultdict(list)
-        self._servers: set[Server] = set()
+        self._servers: dict[Server, Preload] = {}
         self._closed = threading.Event()
+        self._homes: dict[int, Server | None] = {}
+        """By the hash of each costly prefix, the server that may hold a snapshot of it."""
+        self._awaited: list[Server] = []
 
     def check(self) -> None:
         """Start the first servers, so that a sandbox that cannot work says so at once."""
@@ -113,18 +119,51 @@ class ServerPool:
     def _attempt(self, steps: Sequence[str], on_slow: Callable[[], None], fresh: bool) -> Execution:
         preload = self._preload(steps)
         with self._lock:
-            idle = self._idle[preload]
-            server = idle.pop() if idle and not fresh else None
+            costly = self._costly_steps(steps)
+            home = self._homes[hash(tuple(steps[:costly]))] if costly else None
+            home = home if home and self._servers.get(home) == preload else None
+            server = None if fresh else self._take(self._idle[preload], home)
         server = server or self._start(preload)
         try:
-            execution = server.run(steps, on_slow)
+            with self._lock:
+                self._remember(steps[:costly], server)
+            answer = server.run(steps, costly, on_slow)
             with self._lock:
                 self._check_open()
+                if answer.costly > costly:
+                    self._remember(steps[: answer.costly], None)
                 self._idle[preload].append(server)
+                self._lock.notify_all()
         except BaseException:
             self._discard(server)
             raise
-        return execution
+        return answer.execution
+
+    def _costly_steps(self, steps: Sequence[str]) -> int:
+        """The length of a program's longest prefix that ends in a step known to take long."""
+        lengths = range(len(steps) - 1, 0, -1) if self._homes else ()
+        return next((n for n in lengths if hash(tuple(steps[:n])) in self._homes), 0)
+
+    def _remember(self, prefix: Sequence[str], home: Server | None) -> None:
+        if prefix:
+            known = self._homes.pop(key := hash(tuple(prefix)), None)
+            self._homes[key] = home or known
+            if len(self._homes) > _MOST_PREFIXES:
+                del self._homes[next(iter(self._homes))]
+
+    def _take(self, idle: list[Server], home: Server | None) -> Server | None:
+        """An idle server, if there is one. A prefix's home is worth a short wait."""
+        if home:
+            self._awaited.append(home)
+            self._lock.wait_for(lambda: home in idle, _HOME_SECONDS)
+            self._awaited.remove(home)
+            if home in idle:
+                idle.remove(home)
+                return home
+        server = next((each for each in reversed(idle) if each not in self._awaited), None)
+        if server:
+            idle.remove(server)
+        return server
 
     def _start(self, preload: Preload) -> Server:
         self._check_open()
@@ -142,7 +181,7 @@ class ServerPool:
         try:
             with self._lock:
                 self._check_open()
-                self._servers.add(server)
+                self._servers[server] = preload
             server.start()
         except BaseException:
             self._discard(server)
@@ -151,7 +190,7 @@ class ServerPool:
 
     def _discard(self, server: Server) -> None:
         with self._lock:
-            self._servers.discard(server)
+            self._servers.pop(server, None)
         server.channel.close()
 
     def _pause(self, seconds: float) -> None:

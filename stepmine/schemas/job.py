@@ -29,6 +29,7 @@ class SearchSpec(Spec):
     answer: Literal["model", "output"] = "model"
     unsteered_rollouts: Count = 3
     token_budget: Count = 32768
+    prefetch: Resumable[bool] = True
 
 
 MethodName = Literal[

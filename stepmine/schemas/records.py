@@ -164,6 +164,9 @@ class SampleRequest:
     """
     chat: Chat | None = None
     """With `policy.api: chat`, what the model is given in place of `prompt`."""
+    run_past: tuple[str, ...] = ()
+    """Markers that are no stops here. A model may still have one as an end token, and it is then
+    reported as the `stop`."""
 
 
 @dataclass(frozen=True, slots=True)

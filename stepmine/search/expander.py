@@ -13,6 +13,7 @@ from stepmine.schemas.records import Action, Completion, Finish, SampleRequest, 
 from stepmine.search import cells
 from stepmine.search.corroboration import Corroborator
 from stepmine.search.generator import Generator
+from stepmine.search.prefetch import Prefetcher
 from stepmine.search.programs import Programs
 from stepmine.search.scoring import set_priors
 from stepmine.search.seeds import derive_seed
@@ -38,6 +39,7 @@ class Expander:
     def __post_init__(self) -> None:
         self._programs = Programs(self.sandbox) if self.sandbox else None
         self._ahead = WrittenAhead()
+        self.prefetcher = Prefetcher(self.tree, self.format, self.request, self._send)
         self._corroborator = Corroborator(self.sandbox) if self.sandbox else None
 
     def written_ahead(self, node: Node) -> int:
@@ -102,7 +104,12 @@ class Expander:
 
         Several requests that make up one candidate need a `part` each.
         """
-        seed = derive_seed(self.seed, parent.node_id, parent.sampled, *part)
+        return await self._send(parent, request, parent.sampled, *part)
+
+    async def _send(
+        self, parent: Node, request: SampleRequest, *name: int | str
+    ) -> list[Completion]:
+        seed = derive_seed(self.seed, parent.node_id, *name)
         try:
             completions = await self.generator.policy.sample(
                 replace(request, seed=seed, affinity=f"{self.seed:x}")
@@ -139,6 +146,7 @@ class Expander:
         if parent.depth >= self.spec.max_depth:
             return []
         drawn = self._ahead.take(parent, n)
+        drawn += ([step] for step in await self.prefetcher.take(parent, n - len(drawn)))
         if len(drawn) < n:
             drawn += await self._write(parent, n - len(drawn))
         parse = partial(self.format.parse, after=parent.action)

@@ -6,7 +6,7 @@ Each is a sample of the policy after the step before it, and is already paid for
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from stepmine.schemas.records import Completion, Status
 from stepmine.search.tree import Node
@@ -15,15 +15,17 @@ Pieces = Sequence[Completion]
 """One completion's steps. Each counts its own tokens, and those of all the steps after it."""
 
 
-def counted(whole: Completion, pieces: Sequence[Completion]) -> Pieces:
-    """Share a completion's tokens among its pieces by length."""
+def shares(whole: Completion, pieces: Sequence[Completion]) -> list[int]:
+    """A completion's tokens, shared among its pieces by length."""
     starts = [0, *accumulate(len(each.thinking) + len(each.text) + 1 for each in pieces)]
-    tokens = whole.generated_tokens
+    return [b - a for a, b in pairwise(whole.generated_tokens * at // starts[-1] for at in starts)]
+
+
+def counted(whole: Completion, pieces: Sequence[Completion]) -> Pieces:
+    tokens = shares(whole, pieces)
     return [
-        replace(
-            each, generated_tokens=tokens - tokens * start // starts[-1], endpoint=whole.endpoint
-        )
-        for each, start in zip(pieces, starts, strict=False)
+        replace(each, generated_tokens=sum(tokens[index:]), endpoint=whole.endpoint)
+        for index, each in enumerate(pieces)
     ]
 
 

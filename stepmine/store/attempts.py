@@ -12,7 +12,7 @@ import json
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import count
@@ -25,11 +25,9 @@ from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES
-from stepmine.store.totals import totals
+from stepmine.store.parts import Draft, PartedFile, Tables, parts_of
 from stepmine.store.upgrades import upgraded
-from stepmine.store.workspace import Workspace, checksum, json_crc32, parquet_bytes, unique_name
-
-Tables = Mapping[str, pa.Table]
+from stepmine.store.workspace import Workspace, checksum, json_crc32, unique_name
 
 VOID = {"void": True}
 FOOTER_KEY = b"stepmine_attempt"
@@ -40,8 +38,8 @@ RECORD_WRITE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """A commit record. All of its problems have the same status."""
+class Header:
+    """All of a commit record but its list of problems, which have the same status."""
 
     name: str
     round: int
@@ -54,16 +52,26 @@ class Attempt:
     files: dict[str, dict[str, int]]
     """For each table, the `bytes` and `crc32` of its file."""
     totals: dict[str, int]
-    problems: list[str]
-    format: int = FORMAT_VERSION
 
     @property
     def holds_notes(self) -> bool:
         """Whether it holds no trees, but notes on those of another run."""
         return "trajectories" not in self.files and bool(self.files.keys() & NOTE_TABLES)
 
+    @property
+    def bytes(self) -> int:
+        return sum(file["bytes"] for file in self.files.values())
+
     def path(self, table: str) -> str:
         return data_path(table, self.round, self.name)
+
+
+@dataclass(frozen=True)
+class Attempt(Header):
+    """A commit record."""
+
+    problems: list[str]
+    format: int = FORMAT_VERSION
 
 
 def data_path(table: str, round: int, name: str) -> str:
@@ -90,24 +98,28 @@ def commit(
     workspace: Workspace, round: int, tables: Tables, *, regrade: str = "", origin: str = ""
 ) -> Attempt:
     """Publish the rows of some problems of one run, all of them or none."""
-    outcomes = tables["outcomes"]
-    contents = {table: parquet_bytes(rows) for table, rows in tables.items() if table != "nodes"}
+    return commit_draft(workspace, round, Draft([tables]), regrade=regrade, origin=origin)
+
+
+def commit_draft(
+    workspace: Workspace, round: int, draft: Draft, *, regrade: str = "", origin: str = ""
+) -> Attempt:
+    contents = {table: draft.encoded(table) for table in draft.tables if table != "nodes"}
     while True:
         name = unique_name()
         attempt = Attempt(
             name=name,
             round=round,
-            run=outcomes["run"][0].as_py(),
-            status=outcomes["status"][0].as_py(),
+            run=draft.run,
+            status=draft.status,
             regrade=regrade,
             origin=origin or name,
             files={table: checksum(data) for table, data in contents.items() if table != "nodes"},
-            totals=totals(tables),
-            problems=outcomes["problem_id"].to_pylist(),
+            totals=dict(draft.totals),
+            problems=draft.problems,
         )
-        if (nodes := tables.get("nodes")) is not None:
-            footer = (nodes.schema.metadata or {}) | {FOOTER_KEY: json.dumps(_sealed(attempt))}
-            contents["nodes"] = parquet_bytes(nodes.replace_schema_metadata(footer))
+        if "nodes" in draft.tables:
+            contents["nodes"] = draft.encoded("nodes", {FOOTER_KEY: json.dumps(_sealed(attempt))})
             attempt.files["nodes"] = checksum(contents["nodes"])
         if _write(workspace, attempt, contents):
             return attempt
@@ -160,15 +172,14 @@ def read_records(
     workspace: Workspace, round: int | None
 ) -> tuple[list[Attempt], dict[tuple[int, str], int]]:
     """The attempts; and by round and name, the size of each record that is damaged or empty."""
-    folder = "commits" if round is None else f"commits/round={round}"
     for tries in count(1):
-        sizes = {path: size for path, size in workspace.sizes(folder).items() if RECORD.match(path)}
+        sizes = record_sizes(workspace, round)
         records = workspace.read_json(list(sizes))
         # If a sweep took a record away meanwhile, this listing may lack the one that replaced it.
         if all(path in records or workspace.exists(path) for path in sizes):
             break
         if tries == 20:
-            raise StorageError(f"{workspace.uri(folder)} keeps changing. Try again in a moment.")
+            raise StorageError(f"{workspace.uri('commits')} keeps changing. Try again in a moment.")
     attempts, unreadable = [], {}
     for match in filter(None, map(RECORD.match, sizes)):
         record = records.get(path := match[0])
@@ -177,6 +188,11 @@ def read_records(
         elif record != VOID:
             unreadable[int(match["round"]), match["name"]] = sizes[path]
     return attempts, unreadable
+
+
+def record_sizes(workspace: Workspace, round: int | None) -> dict[str, int]:
+    folder = "commits" if round is None else f"commits/round={round}"
+    return {path: size for path, size in workspace.sizes(folder).items() if RECORD.match(path)}
 
 
 def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
@@ -198,12 +214,25 @@ def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:
     return lost
 
 
-def read_rows(
-    workspace: Workspace, attempt: Attempt, table: str, without: Iterable[str] = ()
-) -> pa.Table:
-    """One table of an attempt, less the rows of some problems. Its checksum is tested."""
-    rows = workspace.checked_table(attempt.path(table), attempt.files[table])
-    dropped = pc.is_in(rows["problem_id"], pa.array(list(without), pa.string()))
-    return upgraded(
-        table, rows.filter(pc.invert(dropped)).cast(RESULT_TABLES[table]), attempt.totals
-    )
+def read_parts(
+    workspace: Workspace, attempt: Header, without: Iterable[str] = ()
+) -> Iterator[Tables]:
+    """An attempt's parts, less the rows of some problems. Checksums are tested at once."""
+    files = {
+        table: PartedFile(workspace.read_checked(attempt.path(table), expected))
+        for table, expected in attempt.files.items()
+    }
+    dropped = pa.array(list(without), pa.string())
+
+    def kept(table: str, rows: pa.Table) -> pa.Table:
+        if dropped:
+            rows = rows.filter(pc.invert(pc.is_in(rows["problem_id"], dropped)))
+        return current(attempt, table, rows)
+
+    parts = ({table: kept(table, rows) for table, rows in part.items()} for part in parts_of(files))
+    return (part for part in parts if part["outcomes"])
+
+
+def current(attempt: Header, table: str, rows: pa.Table) -> pa.Table:
+    """An attempt's rows as this release would have written them."""
+    return upgraded(table, rows.cast(RESULT_TABLES[table]), attempt.totals)

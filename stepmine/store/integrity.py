@@ -10,51 +10,64 @@ from stepmine.schemas.errors import StorageError
 from stepmine.store.attempts import (
     RECORD_WRITE_SECONDS,
     Attempt,
+    Header,
     read_attempts,
     record_path,
-    superseded,
 )
+from stepmine.store.index import Entry, read_entries
 from stepmine.store.launches import Launch
 from stepmine.store.remains import finished_problems, read_remains, stand_in, unrecorded
-from stepmine.store.workspace import Workspace
+from stepmine.store.workspace import REQUESTS_AT_ONCE, Workspace
 
 log = logging.getLogger(__name__)
 
-_READERS = 8
 
-
-def sound_attempts(
-    workspace: Workspace, round: int | None = None, verify: Collection[str] = ()
-) -> list[Attempt]:
+def sound_attempts(workspace: Workspace, round: int | None = None) -> list[Attempt]:
     """The committed attempts, after a check that each file is there and has its recorded size.
 
-    The files of the tables in `verify` are read, and must match their checksums too. An attempt
-    that is wholly superseded is not checked, since nothing reads it.
+    An attempt that is wholly superseded is not checked, since nothing reads it.
     """
     while True:
         attempts = read_attempts(workspace, round)
-        lost = superseded(attempts)
-        counting = [a for a in attempts if len(lost.get(a.name, ())) < len(a.problems)]
-        files = {a.path(table): (a, table) for a in counting for table in a.files}
-        sizes: dict[str, int] = {}
-        for folder in set(map(posixpath.dirname, files)):
-            sizes |= workspace.sizes(folder)
-        to_read = [
-            (attempt, table)
-            for path, (attempt, table) in files.items()
-            if table in verify or sizes.get(path) != attempt.files[table]["bytes"]
-        ]
-        if verify_files(workspace, to_read):
+        if _are_sound(workspace, Entry.counting(attempts), ()):
             return attempts
 
 
-def verify_files(workspace: Workspace, files: Iterable[tuple[Attempt, str]]) -> bool:
+def sound_entries(workspace: Workspace, round: int | None, verify: Collection[str]) -> list[Entry]:
+    """The attempts that count, checked likewise.
+
+    The files of the tables in `verify` are read, and must match their checksums too. So must
+    the commit records then, for which the index otherwise stands in.
+    """
+    while True:
+        if verify:
+            entries = Entry.counting(read_attempts(workspace, round))
+        else:
+            entries = read_entries(workspace, round)
+        if _are_sound(workspace, entries, verify):
+            return entries
+
+
+def _are_sound(workspace: Workspace, entries: Iterable[Entry], verify: Collection[str]) -> bool:
+    files = {entry.path(table): (entry, table) for entry in entries for table in entry.files}
+    sizes: dict[str, int] = {}
+    for folder in set(map(posixpath.dirname, files)):
+        sizes |= workspace.sizes(folder)
+    to_read = [
+        (entry, table)
+        for path, (entry, table) in files.items()
+        if table in verify or sizes.get(path) != entry.files[table]["bytes"]
+    ]
+    return verify_files(workspace, to_read)
+
+
+def verify_files(workspace: Workspace, files: Iterable[tuple[Header, str]]) -> bool:
     """Raise if an attempt's table fails its checksum. False if a sweep retired one meanwhile."""
 
-    def verify(file: tuple[Attempt, str]) -> bool:
+    def verify(file: tuple[Header, str]) -> bool:
         attempt, table = file
         try:
-            workspace.read_checked(attempt.path(table), attempt.files[table])
+            workspace.verify(attempt.path(table), attempt.files[table])
         except StorageError:
             path = record_path(attempt.round, attempt.name)
             if "files" in workspace.read_json([path]).get(path, ()):
@@ -62,7 +75,7 @@ def verify_files(workspace: Workspace, files: Iterable[tuple[Attempt, str]]) -> 
             return False
         return True
 
-    with ThreadPoolExecutor(_READERS) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return all(pool.map(verify, files))
 
 

@@ -5,8 +5,6 @@ group per shard), the latest heartbeat of each process, and a stop record once a
 the launch to end. Going through files makes progress and stopping the same on every runner.
 """
 
-import os
-import socket
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,10 +16,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepmine.schemas.records import Problem
-from stepmine.store.workspace import Workspace, unique_name
+from stepmine.store.owners import has_ended, this_process
+from stepmine.store.workspace import Workspace, made_at, unique_name
 
 DRIVER = "driver"
 """The name under which the driver beats."""
+
+FRONT_END = "front_end"
+"""The driver's gauge of the share of a core that the busiest server's front end uses."""
+SATURATED = 0.85
+"""A process that uses more of a core than this holds the job back."""
 
 _FOLDER = "launches"
 _SILENT_SECONDS = 600
@@ -43,10 +47,16 @@ class Heartbeat:
     started: float
     time: float
     counts: dict[str, float] = field(default_factory=dict)
+    gauges: dict[str, float] = field(default_factory=dict)
+    """Values of the moment, which are not summed."""
 
 
 def total(beats: Iterable[Heartbeat], counter: str) -> float:
     return sum(beat.counts.get(counter, 0) for beat in beats)
+
+
+def front_end_load(beats: Iterable[Heartbeat]) -> float | None:
+    return max((b.gauges[FRONT_END] for b in beats if FRONT_END in b.gauges), default=None)
 
 
 @dataclass(frozen=True)
@@ -57,8 +67,7 @@ class Launch:
     @classmethod
     def create(cls, workspace: Workspace, round: int, run: str, problems: int) -> Self:
         launch = cls(workspace, unique_name())
-        owner = {"round": round, "run": run, "problems": problems}
-        owner |= {"host": _host(), "pid": os.getpid()}
+        owner = {"round": round, "run": run, "problems": problems} | this_process()
         workspace.write_json(launch._path("launch.json"), owner)
         return launch
 
@@ -147,15 +156,9 @@ class Launch:
 
     def is_dead(self) -> bool:
         """Whether its driver is known to be gone, or has been silent for ten minutes."""
-        if self._owner and self._owner["host"] == _host():
-            try:
-                os.kill(self._owner["pid"], 0)
-            except ProcessLookupError:
-                return True
-            except PermissionError:
-                pass
-        created = int(self.name.partition("-")[0], 16) / 1e6
-        heard = max([created, *(beat.time for beat in self.beats(DRIVER).values())])
+        if self._owner and has_ended(self._owner):
+            return True
+        heard = max([made_at(self.name), *(beat.time for beat in self.beats(DRIVER).values())])
         return time.time() - heard > _SILENT_SECONDS
 
     def delete(self) -> None:
@@ -173,11 +176,3 @@ class Launch:
 
     def _path(self, file: str) -> str:
         return f"{_FOLDER}/{self.name}/{file}"
-
-
-def _host() -> str:
-    """Names the space in which this process's id has meaning; containers may share a host name."""
-    try:
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()

@@ -8,12 +8,13 @@ from stepmine.store.attempts import (
     RECORD_WRITE_SECONDS,
     VOID,
     Attempt,
-    commit,
+    commit_draft,
     parse_record,
     read_records,
     record_path,
 )
 from stepmine.store.integrity import verify_files
+from stepmine.store.parts import Draft
 from stepmine.store.remains import finished_problems, read_remains, stand_in, unrecorded
 from stepmine.store.workspace import Workspace
 
@@ -40,7 +41,8 @@ def restore_records(workspace: Workspace, round: int | None = None) -> list[str]
         if is_wanted and remains.lost:
             continue
         if is_wanted:
-            commit(workspace, old.round, remains.tables, regrade=old.regrade, origin=old.origin)
+            draft = Draft(remains.parts())
+            commit_draft(workspace, old.round, draft, regrade=old.regrade, origin=old.origin)
         elif remains.has_trees:  # A whole tree must not give way to a damaged one.
             problems = {problem for _, _, problem in remains.results}
             rivals = [a for a in attempts if a.round == old.round and problems & {*a.problems}]

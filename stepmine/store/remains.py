@@ -2,17 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 
 from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES, TREE_TABLES
-from stepmine.store.attempts import FOOTER_KEY, VOID, Attempt, data_path, parse_record, record_path
+from stepmine.store.attempts import (
+    FOOTER_KEY,
+    VOID,
+    Attempt,
+    Header,
+    current,
+    parse_record,
+    record_path,
+)
 from stepmine.store.manifests import find_manifest
-from stepmine.store.upgrades import upgraded
-from stepmine.store.workspace import Workspace
+from stepmine.store.parts import PartedFile, Tables, parts_of
+from stepmine.store.workspace import Damaged, Workspace
 
 _FILE = re.compile(r"\w+/round=(\d+)/([^/]+)\.(?:parquet|json)")
 
@@ -23,27 +32,33 @@ ResultKey = tuple[int, str, str]
 @dataclass(frozen=True)
 class Remains:
     attempt: Attempt
-    tables: dict[str, pa.Table]
-    """Those whose files are whole."""
+    files: dict[str, PartedFile]
+    """Those that are whole, by table."""
 
     @property
     def lost(self) -> set[str]:
         """The other tables that it had."""
-        return self.attempt.files.keys() - self.tables.keys()
+        return self.attempt.files.keys() - self.files.keys()
 
     @property
     def has_trees(self) -> bool:
         """Whether all that took a model to make is whole."""
         if self.lost & {"retrievals", "states", *NOTE_TABLES}:
             return False
-        return bool(self.results) if self.attempt.holds_notes else "nodes" in self.tables
+        return bool(self.results) if self.attempt.holds_notes else "nodes" in self.files
 
-    @property
+    @cached_property
     def results(self) -> set[ResultKey]:
         """Each result that it is known to have held."""
-        rows = next(filter(None, map(self.tables.get, ("outcomes", "nodes", *NOTE_TABLES))), None)
-        pairs = rows.select(["run", "problem_id"]).to_pylist() if rows else []
-        return {(self.attempt.round, row["run"], row["problem_id"]) for row in pairs}
+        for table in filter(self.files.__contains__, ("outcomes", "nodes", *NOTE_TABLES)):
+            keys = ["run", "problem_id"]
+            if rows := self.files[table].columns(keys).group_by(keys).aggregate([]).to_pylist():
+                return {(self.attempt.round, row["run"], row["problem_id"]) for row in rows}
+        return set()
+
+    def parts(self) -> Iterator[Tables]:
+        for part in parts_of(self.files):
+            yield {table: current(self.attempt, table, rows) for table, rows in part.items()}
 
     def is_covered_by(self, finished: Mapping[ResultKey, str]) -> bool:
         """Whether each of its problems is done, with labels no older than its own."""
@@ -81,13 +96,21 @@ def unrecorded(
 
 
 def read_remains(workspace: Workspace, attempt: Attempt) -> Remains:
-    tables: dict[str, pa.Table] = {}
-    for table, schema in RESULT_TABLES.items():
-        rows = workspace.whole_table(attempt.path(table), attempt.files.get(table))
-        with suppress(ValueError, pa.ArrowException):  # Its column names or types are damaged.
-            if rows is not None:
-                tables[table] = upgraded(table, rows.cast(schema), attempt.totals)
-    return Remains(attempt, tables)
+    files = {table: _whole(workspace, attempt, table) for table in RESULT_TABLES}
+    return Remains(attempt, {table: file for table, file in files.items() if file})
+
+
+def _whole(workspace: Workspace, attempt: Header, table: str) -> PartedFile | None:
+    """None if the file is missing or damaged. Where no checksum is known, Parquet's own tell."""
+    try:
+        data = workspace.read_checked(attempt.path(table), attempt.files.get(table, {}))
+    except Damaged:
+        return None
+    with suppress(OSError, ValueError, pa.ArrowException):
+        for rows in (file := PartedFile(data)):
+            rows.cast(RESULT_TABLES[table])  # Its column names or types may be damaged.
+        return file
+    return None
 
 
 def stand_in(workspace: Workspace, round: int, name: str) -> Attempt:
@@ -95,28 +118,18 @@ def stand_in(workspace: Workspace, round: int, name: str) -> Attempt:
 
     The first release wrote no such footer. Then only the tables are known, by the run's manifest.
     """
+    bare = Attempt(name, round, "", "done", "", origin=name, files={}, totals={}, problems=[])
     manifest = None
-    if nodes := workspace.whole_table(data_path("nodes", round, name)):
+    if nodes := _whole(workspace, bare, "nodes"):
         with suppress(KeyError, TypeError, ValueError):
-            footer = json.loads(nodes.schema.metadata[FOOTER_KEY])
+            footer = json.loads(nodes.footer[FOOTER_KEY])
             if record := parse_record(record_path(round, name), footer):
                 return record
-        with suppress(KeyError):  # Its column names are damaged.
-            manifest = find_manifest(workspace, round, nodes["run"][0].as_py())
+        with suppress(IndexError):
+            manifest = find_manifest(workspace, round, nodes.columns(["run"])["run"][0].as_py())
     tables = [*TREE_TABLES]
     if manifest:
         tables += ["ballots", "choices", "curves"] if manifest.get("selection") else []
         tables += ["retrievals"] if manifest.get("index") else []
         tables += ["states"] if manifest["kind"] == "drafts" else []
-    files: dict[str, dict[str, int]] = {table: {} for table in tables}
-    return Attempt(
-        name,
-        round,
-        run="",
-        status="done",
-        regrade="",
-        origin=name,
-        files=files,
-        totals={},
-        problems=[],
-    )
+    return replace(bare, files={table: {} for table in tables})

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepmine.store.attempts import Attempt, read_rows, superseded
+from stepmine.store.attempts import read_parts
+from stepmine.store.index import Entry
 from stepmine.store.totals import DROPPED, totals
 from stepmine.store.workspace import Workspace
 
@@ -28,18 +29,16 @@ class Tally:
     """The commonest: a step's status, or the type of its exception."""
 
 
-def tally(workspace: Workspace, attempts: Sequence[Attempt]) -> Tally:
+def tally(workspace: Workspace, entries: Sequence[Entry]) -> Tally:
     """Count each problem once, as the views do."""
-    lost = superseded(attempts)
     counts: Counter[str] = Counter()
-    for attempt in attempts:
-        without = lost.get(attempt.name, set())
-        counts[attempt.status] += len(attempt.problems) - len(without)
-        if not without:
-            counts.update(attempt.totals)
-        elif len(without) < len(attempt.problems):
-            kept = {table: read_rows(workspace, attempt, table, without) for table in attempt.files}
-            counts.update(totals(kept))
+    for entry in entries:
+        counts[entry.status] += entry.count
+        if entry.lost:
+            for part in read_parts(workspace, entry, entry.lost):
+                counts.update(totals(part))
+        else:
+            counts.update(entry.totals)
     drops = {key: counts.pop(key) for key in sorted(counts) if key.startswith(DROPPED)}
     cause = max(drops, key=drops.__getitem__).removeprefix(DROPPED) if drops else None
     return Tally(**counts, dropped_steps=sum(drops.values()), drop_cause=cause)

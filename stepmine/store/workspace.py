@@ -12,6 +12,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, Self
@@ -20,6 +21,7 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
+from more_itertools import consume
 
 from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import REPAIR_HINT, StepmineError, StorageError, UsageError
@@ -27,6 +29,8 @@ from stepmine.schemas.locations import Location, resolve
 
 MARKER = "stepmine.json"
 TRASH = "trash"
+REQUESTS_AT_ONCE = 8
+_BLOCK_BYTES = 32 * 2**20
 
 Checksum = Mapping[str, int]
 """A file's `bytes` and `crc32`. What is not known is left out."""
@@ -39,6 +43,17 @@ class Damaged(StorageError):
 def unique_name() -> str:
     """A name that no other writer will choose, and that sorts by the time it was made."""
     return f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
+
+
+def made_at(name: str) -> float:
+    """When a `unique_name` was made, in seconds since the epoch."""
+    return int(name.partition("-")[0], 16) / 1e6
+
+
+def name_before(name: str) -> str:
+    """A name that sorts just before another."""
+    microseconds, _, rest = name.partition("-")
+    return f"{int(microseconds, 16) - 1:014x}-{rest}"
 
 
 def checksum(data: bytes) -> dict[str, int]:
@@ -162,14 +177,21 @@ class Workspace:
 
     def read_checked(self, path: str, expected: Checksum) -> bytes:
         """A file's bytes. Raises Damaged if it is missing or differs from what is expected."""
-        with self._naming("read", path):
-            try:
-                data: bytes = self.fs.cat_file(self._full(path))
-            except FileNotFoundError:
-                raise Damaged(f"{self.uri(path)} is missing. {REPAIR_HINT}") from None
-        if any(expected.get(key, value) != value for key, value in checksum(data).items()):
-            raise Damaged(f"{self.uri(path)} is damaged: it fails its checksum. {REPAIR_HINT}")
+        with self._present(path):
+            data: bytes = self.fs.cat_file(self._full(path))
+        self._compare(path, checksum(data), expected)
         return data
+
+    def verify(self, path: str, expected: Checksum) -> None:
+        """As `read_checked`, with little of the file in memory at a time."""
+        if expected.get("bytes", 0) <= _BLOCK_BYTES:
+            self.read_checked(path, expected)
+            return
+        size = crc32 = 0
+        with self._present(path), self.fs.open(self._full(path), "rb", cache_type="none") as file:
+            while block := file.read(_BLOCK_BYTES):
+                size, crc32 = size + len(block), zlib.crc32(block, crc32)
+        self._compare(path, {"bytes": size, "crc32": crc32}, expected)
 
     def checked_table(self, path: str, expected: Checksum) -> pa.Table:
         """A file's rows, likewise. Parquet's own checksums are tested too; they cover its pages."""
@@ -203,15 +225,34 @@ class Workspace:
 
     def delete(self, paths: Sequence[str]) -> None:
         """Remove files for good. One that is already gone is no error."""
-        for path in paths:
+
+        def remove(path: str) -> None:
             with self._naming("delete", path), suppress(FileNotFoundError):
                 self.fs.rm_file(self._full(path))
+
+        if self.is_local or len(paths) <= REQUESTS_AT_ONCE:
+            consume(map(remove, paths))
+        else:
+            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+                consume(pool.map(remove, paths))
 
     def delete_folder(self, folder: str) -> None:
         if self.is_local:
             shutil.rmtree(self._full(folder), ignore_errors=True)
         else:
             self.delete(list(self.sizes(folder)))
+
+    @contextmanager
+    def _present(self, path: str) -> Iterator[None]:
+        with self._naming("read", path):
+            try:
+                yield
+            except FileNotFoundError:
+                raise Damaged(f"{self.uri(path)} is missing. {REPAIR_HINT}") from None
+
+    def _compare(self, path: str, found: Checksum, expected: Checksum) -> None:
+        if any(expected.get(key, value) != value for key, value in found.items()):
+            raise Damaged(f"{self.uri(path)} is damaged: it fails its checksum. {REPAIR_HINT}")
 
     def _full(self, path: str) -> str:
         return f"{self.root}/{path}" if path else self.root

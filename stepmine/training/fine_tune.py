@@ -18,7 +18,7 @@ from stepmine.schemas.errors import StorageError, UsageError
 from stepmine.schemas.locations import Location
 from stepmine.schemas.model_specs import PolicySpec
 from stepmine.schemas.train_specs import RewardTrainSpec, TrainSpec
-from stepmine.store.attempts import read_attempts
+from stepmine.store.index import read_entries
 from stepmine.store.locks import locked
 from stepmine.store.manifests import holds_data, imported_runs
 from stepmine.store.models import OWN_NAME, model_folder, model_name, own_folder, read_record
@@ -86,7 +86,7 @@ def fine_tune(
 
 def _last_round(store: Workspace) -> int | None:
     """The last that has trees for recipes to read, searched or imported."""
-    runs, imported = {(each.round, each.run) for each in read_attempts(store)}, imported_runs(store)
+    runs, imported = {(each.round, each.run) for each in read_entries(store)}, imported_runs(store)
     return max((run[0] for run in runs if holds_data(*run) or run in imported), default=None)
 
 

@@ -30,7 +30,8 @@ _OPENERS = (
     "The statement tells us to",
     "Carry on from the last result and",
 )
-_TOKEN = re.compile(r"\w+|[^\w\s]|\n")
+_TOKEN = re.compile(rf"{markers.END_OF_STEP}\n|\w+|[^\w\s]|\n")
+"""A step costs as many tokens in a longer text as when it is asked for alone."""
 
 
 def count_tokens(text: str) -> int:
@@ -43,14 +44,21 @@ class SimulatedPolicy:
 
 
 def complete(request: SampleRequest) -> list[Completion]:
+    """It goes on to the next step unless the end of a step is among the stops, or none is given."""
     puzzle, solution = split(request.prompt)
-    state = progress(puzzle, solution)
+    goes_on = bool(request.stop) and markers.END_OF_STEP not in request.stop
     completions = []
     for index in range(request.n):
-        rng = random.Random(request.seed + index)
-        text, stop = _write(puzzle, state, solution, rng)
-        if rng.random() < RAMBLES:
-            text += "# and so on" * request.max_tokens
+        rng, text = random.Random(request.seed + index), ""
+        while True:
+            step, stop = _write(puzzle, progress(puzzle, solution + text), solution + text, rng)
+            text += step
+            if rng.random() < RAMBLES:
+                text += "# and so on" * request.max_tokens
+                break
+            if not (goes_on and stop == markers.END_OF_STEP):
+                break
+            text += stop + "\n"
         tokens = count_tokens(text) + 1
         prompt_tokens = 0 if index else len(request.prompt) // 4
         if tokens > request.max_tokens:

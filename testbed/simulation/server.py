@@ -1,12 +1,7 @@
-"""The simulated policy behind an OpenAI-compatible completions endpoint, on loopback.
-
-Like an engine, it has a fixed number of decode slots and a time per token. A sample holds one slot
-for as long as its tokens take, and waits its turn when none is free.
-"""
+"""The simulated policy and engine behind an OpenAI-compatible completions endpoint, on loopback."""
 
 import argparse
 import asyncio
-import heapq
 import json
 import random
 import socket
@@ -16,26 +11,23 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from aiohttp import web
 
 from stepmine.schemas.records import SampleRequest
+from testbed.simulation.engine import Costs, Engine, Work
 from testbed.simulation.policy import complete
 
 MODEL = "simulated"
 
 
-class Engine:
-    def __init__(self, slots: int, token_seconds: float, failure_rate: float) -> None:
-        self._free_at = [0.0] * slots
-        self._token_seconds = token_seconds
+class Endpoint:
+    def __init__(self, costs: Costs, failure_rate: float) -> None:
+        self._engine = Engine(costs)
         self._failure_rate = failure_rate
         self._rng = random.Random(0)
-        self._first: float | None = None
-        self._requests = 0
-        self._tokens = 0
 
     async def completions(self, request: web.Request) -> web.Response:
         body = await request.json()
@@ -45,15 +37,12 @@ class Engine:
             choice = {"index": 0, "text": " ", "finish_reason": "length"}
             return web.json_response({"choices": [choice]})
         try:
-            samples = complete(
-                SampleRequest(body["prompt"], body["seed"], body["max_tokens"], body["n"])
-            )
+            asked = SampleRequest(body["prompt"], body["seed"], body["max_tokens"], body["n"])
+            samples = complete(replace(asked, stop=tuple(body.get("stop", ()))))
         except ValueError as error:
             return web.json_response({"error": {"message": str(error)}}, status=400)
         now = time.time()
-        self._first = self._first or now
-        self._requests += 1
-        await asyncio.sleep(max(self._book(each.generated_tokens, now) for each in samples) - now)
+        await asyncio.sleep(self._engine.book(body["prompt"], samples, now) - now)
         choices = [
             {"index": i, "text": each.text, "finish_reason": each.finish, "stop_reason": each.stop}
             for i, each in enumerate(samples)
@@ -64,28 +53,21 @@ class Engine:
         }
         return web.json_response({"choices": choices, "usage": usage})
 
-    def _book(self, tokens: int, now: float) -> float:
-        """Give a sample the slot that is free soonest, and return when it will be done."""
-        self._tokens += tokens
-        end = max(now, self._free_at[0]) + tokens * self._token_seconds
-        heapq.heapreplace(self._free_at, end)
-        return end
-
     async def models(self, _: web.Request) -> web.Response:
         return web.json_response({"data": [{"id": MODEL}]})
 
     async def stats(self, _: web.Request) -> web.Response:
-        span = max(self._free_at) - self._first if self._first else 0
-        work = self._tokens * self._token_seconds / len(self._free_at)
-        return web.json_response(
-            {
-                "requests": self._requests,
-                "tokens": self._tokens,
-                "first_request": self._first,
-                "seconds": span,
-                "busy": work / span if span else 0,
-            }
-        )
+        engine = self._engine
+        times = {"first_request": engine.first_request, "seconds": engine.seconds}
+        return web.json_response(asdict(engine.work) | times | {"busy": engine.busy})
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        seconds = self._engine.front_end_seconds(time.time())
+        lines = [
+            f"process_cpu_seconds_total {seconds}",
+            'vllm:num_requests_waiting{engine="0"} 0.0',
+        ]
+        return web.Response(text="\n".join(lines))
 
 
 @dataclass(frozen=True)
@@ -112,15 +94,21 @@ class Server:
         with direct.open(f"{self.url}/stats") as response:
             return json.load(response)
 
+    def work(self) -> Work:
+        stats = self.stats()
+        return Work(*(int(stats[field.name]) for field in fields(Work)))
+
 
 @contextmanager
 def serving(
-    *, slots: int = 64, token_seconds: float = 0, failure_rate: float = 0, port: int = 0
+    *, costs: Costs | None = None, failure_rate: float = 0, port: int = 0
 ) -> Iterator[Server]:
-    """Run the server in a process of its own, so that its CPU time is not the job's."""
+    """Run the server in a process of its own, so that its CPU time is not the job's.
+
+    It counts the engine's work, and makes requests wait for it only if it is given `costs`.
+    """
     flags = {
-        "slots": slots,
-        "token-seconds": token_seconds,
+        "costs": json.dumps(asdict(costs or Costs())),
         "failure-rate": failure_rate,
         "port": port,
     }
@@ -136,16 +124,16 @@ def serving(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=0, help="0 takes a free one; it is printed")
-    parser.add_argument("--slots", type=int, default=64)
-    parser.add_argument("--token-seconds", type=float, default=0)
+    parser.add_argument("--costs", type=json.loads, default={}, help="the fields of Costs, as JSON")
     parser.add_argument("--failure-rate", type=float, default=0)
     args = parser.parse_args()
 
-    engine = Engine(args.slots, args.token_seconds, args.failure_rate)
+    endpoint = Endpoint(Costs(**args.costs), args.failure_rate)
     app = web.Application()
-    app.router.add_post("/v1/completions", engine.completions)
-    app.router.add_get("/v1/models", engine.models)
-    app.router.add_get("/v1/stats", engine.stats)
+    app.router.add_post("/v1/completions", endpoint.completions)
+    app.router.add_get("/v1/models", endpoint.models)
+    app.router.add_get("/v1/stats", endpoint.stats)
+    app.router.add_get("/metrics", endpoint.metrics)
     listener = socket.create_server(("127.0.0.1", args.port), backlog=4096)
     print(listener.getsockname()[1], flush=True)
     web.run_app(app, sock=listener, print=None, access_log=None, backlog=4096)

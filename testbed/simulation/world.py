@@ -62,11 +62,13 @@ class Progress:
     """Whether every operation so far, planned or performed, is the problem's own."""
 
 
-def make_problems(count: int, seed: int) -> list[dict[str, str]]:
+def make_problems(
+    count: int, seed: int, operations: tuple[int, int] = OPERATIONS
+) -> list[dict[str, str]]:
     problems = []
     for index in range(count):
         rng = random.Random(f"{seed}-{index}")
-        symbols = rng.choices("+-*", k=rng.randint(*OPERATIONS))
+        symbols = rng.choices("+-*", k=rng.randint(*operations))
         chain = ", ".join(
             PHRASES[symbol][0].format(rng.randint(2, 9 if symbol == "*" else 99))
             for symbol in symbols

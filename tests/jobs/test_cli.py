@@ -12,6 +12,7 @@ import pytest
 
 import stepmine
 from testbed.rig import start_generate
+from testbed.simulation.engine import Costs
 from testbed.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
 
@@ -68,7 +69,7 @@ def test_querying_loads_no_heavy_library():
 )
 def test_status_watches_a_run_and_a_signal_keeps_its_finished_trees(tmp_path, stop, processes):
     workspace = import_simulated(tmp_path, 600)
-    with serving(slots=2, token_seconds=0.001) as server:
+    with serving(costs=Costs(slots=2, decode_token=0.001)) as server:
         job = simulated_job(server, run={"concurrency": 4, "processes": processes})
         with start_generate(job, workspace) as driver:
             while driver.poll() is None and not any(

@@ -1,9 +1,12 @@
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 import stepmine
 from stepmine.runs.projection import Interval, project_count, project_sum
+from testbed.simulation.engine import Costs
+from testbed.simulation.server import serving
 from tests.support.simulated import simulated_job
 
 
@@ -36,3 +39,22 @@ def test_a_pilot_searches_its_sample_alone(mined_copy, simulated_server):
     assert (
         pilot.generated_tokens.low < pilot.generated_tokens.value == pytest.approx(4 * sum(tokens))
     )
+
+
+@pytest.mark.parametrize(
+    ("costs", "is_limit"),
+    [(Costs(request=0.02), True), (Costs(decode_token=0.001, slots=2), False)],
+    ids=["front end", "GPU"],
+)
+def test_status_and_estimate_tell_when_the_front_end_is_the_limit(mined_copy, costs, is_limit):
+    with serving(costs=costs) as server, ThreadPoolExecutor(1) as pool:
+        pilot = stepmine.estimate(simulated_job(server), workspace=mined_copy, sample=16)
+        run = pool.submit(stepmine.generate, simulated_job(server, round=2), workspace=mined_copy)
+        named = set()
+        while not wait([run], 0.3).done:
+            now = stepmine.status(workspace=mined_copy)[-1].activity
+            named |= {now.bottleneck} if now and now.front_end_load is not None else set()
+    assert pilot.front_end_load is not None
+    assert pilot.is_limited_by_front_end == is_limit
+    assert ("front end" if is_limit else "policy") in named
+    assert is_limit or "front end" not in named

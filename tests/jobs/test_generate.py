@@ -15,6 +15,7 @@ from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.result_tables import TREE_TABLES
 from testbed.replay import replay
 from testbed.rig import all_rows
+from testbed.simulation.engine import Costs
 from testbed.simulation.server import serving
 from tests.support.simulated import import_simulated, simulated_job
 
@@ -147,7 +148,7 @@ def test_a_resume_with_another_grader_says_to_regrade(
 
 def test_a_lasting_outage_stops_the_job_and_fails_no_problem(tmp_path):
     workspace = import_simulated(tmp_path, 40)
-    server_life = serving(slots=2, token_seconds=0.001)
+    server_life = serving(costs=Costs(slots=2, decode_token=0.001))
     server = server_life.__enter__()
     job = simulated_job(server, policy={"outage_seconds": 1}, run={"concurrency": 2})
 

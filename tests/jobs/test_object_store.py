@@ -1,20 +1,16 @@
 """A workspace on a real S3-compatible server: SeaweedFS, on loopback."""
 
 import json
-import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
-from contextlib import ExitStack
 
 import fsspec
 import pytest
-import s3fs
 
 import stepmine
 from stepmine.store.workspace import Workspace
+from testbed.object_store import serving_bucket
 from testbed.rig import all_rows
 from testbed.simulation.world import write_problems
 from tests.support.simulated import simulated_job
@@ -23,49 +19,16 @@ pytestmark = pytest.mark.skipif(
     not shutil.which("weed"), reason="SeaweedFS's `weed` is not on PATH"
 )
 
-KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
-
 
 @pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
-    names = [
-        f"{part}.port{rpc}" for part in ("s3", "master", "volume", "filer") for rpc in ("", ".grpc")
-    ]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    folder = tmp_path_factory.mktemp("weed")
-    command = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
-    command += [f"-{name}={port}" for name, port in ports.items()]
-    command += ["-s3.port.iceberg=0", "-master.peers=none", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=10MiB"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with (
-        subprocess.Popen(command, cwd=folder, env=os.environ | KEYS, **quiet) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-        settings = KEYS | {"AWS_ENDPOINT_URL": endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
-        for name, value in settings.items():
-            patch.setenv(name, value)
-        s3fs.S3FileSystem.clear_instance_cache()
-        try:
-            for _ in range(600):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0:
-                        break
-                time.sleep(0.1)
-            fsspec.filesystem("s3").mkdir("math")
-            yield "s3://math"
-        finally:
-            server.kill()
-            s3fs.S3FileSystem.clear_instance_cache()
+def server(tmp_path_factory):
+    with serving_bucket(tmp_path_factory.mktemp("weed")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(server):
+    return server.uri
 
 
 def test_a_name_can_be_taken_only_once(bucket):
@@ -108,6 +71,26 @@ def test_an_unfinished_copy_is_repaired(bucket, mined):
     assert all_rows(workspace) == all_rows(mined)
     assert report.trashed
     assert all(map(fs.exists, report.trashed))
+
+
+@pytest.mark.parametrize("whole_bytes", [0, 2**20], ids=["in ranges", "whole"])
+def test_a_compacted_round_is_read_in_few_requests(server, mined, monkeypatch, whole_bytes):
+    monkeypatch.setattr("stepmine.curation.listed_files._WHOLE_BYTES", whole_bytes)
+    monkeypatch.setattr("stepmine.store.compaction.PART_PROBLEMS", 2)
+    workspace = f"{server.uri}/compacted-{whole_bytes}"
+    fsspec.filesystem("s3").put(str(mined), workspace, recursive=True)
+    assert stepmine.compact(workspace=workspace).files_after == 5
+    assert all_rows(workspace) == all_rows(mined)
+    before = server.requests()
+    assert len(stepmine.sql("FROM outcomes", workspace=workspace)) == 24
+    assert 0 < server.requests() - before < 50
+    assert not Workspace.open(workspace).sizes("readers")
+
+
+def test_a_query_can_write_and_read_other_files_of_the_store(bucket, mined):
+    fsspec.filesystem("s3").put(str(mined), workspace := f"{bucket}/source", recursive=True)
+    query = f"COPY outcomes TO '{bucket}/out/a.parquet'; FROM '{bucket}/out/*.parquet'"
+    assert len(stepmine.sql(query, workspace=workspace)) == 24
 
 
 def test_a_missing_bucket_is_a_clear_error(bucket):

@@ -82,6 +82,7 @@ def test_system_call_numbers_are_the_kernels(machine):
     defined = re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", Path(HEADERS[machine]).read_text())
     kernel = {"newfstatat" if name == "fstatat" else name: int(n) for name, n in defined}
     assert seccomp.numbers(machine).items() <= kernel.items()
+    assert seccomp.numbers(machine, seccomp.GATED).items() <= kernel.items()
 
 
 def verdict(program, architecture, number, *arguments):
@@ -112,6 +113,20 @@ def test_the_filter_allows_listed_calls_alone(machine):
     assert verdict(program, own, 435) == ERRNO | errno.ENOSYS
     assert verdict(program, own, 0x40000000 | numbers["read"]) != ALLOW  # The x32 ABI.
     assert verdict(program, 0x40000003, numbers["read"]) == KILL  # The i386 ABI.
+
+
+@pytest.mark.parametrize("machine", AUDIT)
+def test_a_snapshots_filter_differs_only_in_what_it_must_ask_for(machine):
+    plain, gated = seccomp.build(machine), seccomp.build(machine, gated=True)
+    numbers = seccomp.numbers(machine) | seccomp.numbers(machine, seccomp.GATED)
+    own, ask, fork = AUDIT[machine], 0x7FC00000, 0x01200011
+    changed = {n for n in range(1024) if verdict(plain, own, n) != verdict(gated, own, n)}
+    assert changed == {numbers[name] for name in ("kill", "tgkill", "sendmsg")}
+    assert verdict(gated, own, numbers["kill"], seccomp.OWN_PID, 15) == ask
+    assert verdict(gated, own, numbers["clone"], fork) == ask
+    assert verdict(gated, own, numbers["clone"], fork | 0x100) == ERRNO | errno.EPERM  # CLONE_VM
+    assert verdict(gated, own, numbers["prctl"], 1, 9) == ask
+    assert verdict(gated, own, numbers["prctl"], 1, 0) == ERRNO | errno.EPERM
 
 
 def test_an_unknown_architecture_is_refused():

@@ -169,7 +169,7 @@ async def test_a_container_needs_no_landlock_to_keep_steps_apart(monkeypatch):
 
 
 async def test_a_lasting_fault_raises_and_is_never_a_status(monkeypatch):
-    sabotage(monkeypatch, "guest.server", "steps = json.loads(line)", "os._exit(1)")
+    sabotage(monkeypatch, "guest.server", "steps, costly = json.loads(line)", "os._exit(1)")
     monkeypatch.setattr(server_pool, "_RETRIES", 2)
     async with open_sandbox(sandbox_spec("process")) as sandbox:
         with pytest.raises(SandboxUnavailable, match="keeps failing: the server ended"):

@@ -30,19 +30,22 @@ def outline(tree):
     return "\n".join([*lines(tree.root), *pairs, ""])
 
 
-@pytest.mark.parametrize("strategy", ["paper", "adaptive"])
-async def test_golden_tree(tools, strategy):
+@pytest.mark.parametrize(
+    ("name", "search"),
+    [("paper", {"strategy": "paper"}), ("adaptive", {"prefetch": False}), ("prefetch", {})],
+)
+async def test_golden_tree(tools, name, search):
     problem = make_problems(6, seed=0)[5]
     tree = await solve(
         SimulatedPolicy(),
         tools,
         problem["answer"],
         problem["question"],
-        strategy=strategy,
         rollouts=6,
         candidates=3,
+        **search,
     )
-    golden = Path(__file__).with_name(f"golden_{strategy}.txt")
+    golden = Path(__file__).with_name(f"golden_{name}.txt")
     if os.environ.get("STEPMINE_WRITE_GOLDEN"):
         golden.write_text(outline(tree))
     assert outline(tree) == golden.read_text()

@@ -7,10 +7,12 @@ from collections import defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stepmine.formats.lines import Lines
 from stepmine.formats.rstar import Rstar
 from stepmine.labeling.rows import done_rows, unlabelled_trees
 from stepmine.schemas.job import SearchSpec
 from stepmine.schemas.records import Action, Grade, Problem, Status, Verdict
+from stepmine.search.prefetch import Prefetcher
 from stepmine.search.strategies import STRATEGIES
 from stepmine.search.tree import Tree
 from testbed.nodes import rstar_node
@@ -36,6 +38,8 @@ quick = settings(max_examples=250, derandomize=True, deadline=None)
 class RandomSteps:
     def __init__(self, tree, spec, seed):
         self.tree, self.spec, self.rng = tree, spec, random.Random(seed)
+        self.format, self.reward_model = Lines(), None  # No step can be ordered ahead.
+        self.prefetcher = Prefetcher(tree, self.format, None, None)
 
     async def expand(self, node):
         if not node.sampled:

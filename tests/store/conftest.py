@@ -1,5 +1,12 @@
 import pytest
 
+from stepmine.store.workspace import Workspace
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Workspace.open(tmp_path / "it's [a] round=9", create=True)
+
 
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):

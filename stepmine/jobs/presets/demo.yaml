@@ -12,6 +12,7 @@ search:
   rollouts: 6
   candidates: 4
   max_depth: 6
+  prefetch: false  # It saves requests to a server, and there is none.
 sandbox:
   backend: process
 run:

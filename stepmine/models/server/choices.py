@@ -34,7 +34,7 @@ def read_choices(
     shares = [b - a for a, b in pairwise(total * end // ends[-1] for end in ends)]
     return [
         Completion(
-            *_ending(choice, request.stop, tokens),
+            *_ending(choice, request, tokens),
             generated_tokens=share,
             prompt_tokens=0 if i else prompt_tokens,
             cached_tokens=0 if i else min(cached_tokens, prompt_tokens),
@@ -52,9 +52,9 @@ def _encodable(text: str) -> str:
 
 
 def _ending(
-    choice: dict[str, Any], stops: tuple[str, ...], tokens: Mapping[int, str]
+    choice: dict[str, Any], request: SampleRequest, tokens: Mapping[int, str]
 ) -> tuple[str, Finish, str | None]:
-    text = _encodable(choice["text"])
+    text, stops = _encodable(choice["text"]), request.stop
     if found := first_stop(text, stops):  # The server kept the stop string, or ran past it.
         return text[: found[0]], Finish.STOP, found[1]
     match choice["finish_reason"]:
@@ -62,11 +62,13 @@ def _ending(
             return text, Finish.LENGTH, None
         case "eos" | "eos_token":
             return text, Finish.END, None
-        case "stop" | "stop_sequence" if not stops:
+        case "stop" | "stop_sequence" if not (stops or request.run_past):
             return text, Finish.END, None
         case "stop" | "stop_sequence":
             for field in choice.keys() & _MATCHED:
                 stop = tokens.get(choice[field], choice[field])
+                if stop in request.run_past:
+                    return text.removesuffix(stop), Finish.STOP, stop
                 if stop not in stops:
                     return text, Finish.END, None
                 return _without_remnant(text, (stop,)), Finish.STOP, stop

@@ -112,6 +112,13 @@ class Endpoint:
 
         Raises a Fault or Refused.
         """
+        try:
+            return json.loads(await self.fetch(path, body))
+        except ValueError:
+            raise Fault("the answer is not JSON") from None
+
+    async def fetch(self, path: str, body: dict[str, Any] | None = None) -> bytes:
+        """As `call`, for an answer of any type."""
         if self._session.closed:
             raise Down("the client was closed")
         base = self._base.removesuffix("/v1") if path.startswith("/") else self._base + "/"
@@ -132,10 +139,7 @@ class Endpoint:
             raise Fault(f"the connection broke ({self._reason(error)})") from None
         if response.status != 200:
             raise self._failure(response, content)
-        try:
-            return json.loads(content)
-        except ValueError:
-            raise Fault("the answer is not JSON") from None
+        return content
 
     def _failure(self, response: aiohttp.ClientResponse, content: bytes) -> Exception:
         status = response.status

@@ -82,7 +82,11 @@ class Sequence:
         if found := first_stop(text, self.call.request.stop):  # It may be an end token too.
             self._finish(text[: found[0]], Finish.STOP, found[1])
         elif token in vocabulary.end_tokens:
-            self._finish(vocabulary.continuation(generated[:-1]), Finish.END)
+            before = vocabulary.continuation(generated[:-1])
+            if (marker := text[len(before) :].strip()) in self.call.request.run_past:
+                self._finish(before, Finish.STOP, marker)
+            else:
+                self._finish(before, Finish.END)
         elif len(self.tokens) == self.longest:
             self._finish(text, Finish.LENGTH)
 

@@ -46,7 +46,7 @@ def _completion(
     text, stop = output.text, None
     if found := first_stop(text, request.stop):
         text, stop = text[: found[0]], found[1]
-    elif matched in request.stop:
+    elif matched in (*request.stop, *request.run_past):
         stop = matched
     elif output.finish_reason not in ("stop", "length"):
         raise RequestRejected(f"vLLM ended a sample as {output.finish_reason}.")

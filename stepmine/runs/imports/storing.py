@@ -17,18 +17,19 @@ from stepmine.runs import manifest
 from stepmine.runs.adopt import adopt
 from stepmine.runs.launch import run_attempts
 from stepmine.runs.models import prompts
+from stepmine.runs.tidy import tidy
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
 from stepmine.schemas.records import Problem, Rows
 from stepmine.search.corroboration import corroborated
 from stepmine.search.generator import SOLVE
 from stepmine.search.tree import Tree
-from stepmine.store.attempts import Attempt, Tables, commit, concatenate, to_tables
+from stepmine.store.attempts import Attempt, commit, concatenate, to_tables
 from stepmine.store.locks import locked
 from stepmine.store.manifests import IMPORT, find_manifest, round_run
+from stepmine.store.parts import Tables
 from stepmine.store.run_states import live_runs
 from stepmine.store.stored_trees import StoredRun
-from stepmine.store.sweep import sweep
 from stepmine.store.workspace import Workspace, unique_name
 from stepmine.tasks import TASKS
 
@@ -82,7 +83,7 @@ class ImportRun:
         async with open_tools(self._toolset, self._store) as tools:
             while batch:
                 tables = concatenate(await together(self._tables(each, tools) for each in batch))
-                replaces = any(each.problem.problem_id in self.stored.homes for each in batch)
+                replaces = any(each.problem.problem_id in self.stored.problems for each in batch)
                 # Of two trees for one problem, the one with the later labels counts.
                 stamp = max(unique_name(), f"{self._newest_labels}+") if replaces else ""
                 commit(self._store, self._job.round, tables, regrade=stamp)
@@ -122,4 +123,4 @@ def open_run(store: Workspace, job: Job, name: str) -> Iterator[ImportRun]:
     with locked(Path(store.uri("import-trees.lock"))) if store.is_local else nullcontext():
         adopt(store, job.round)
         yield ImportRun(store, job, name)
-        sweep(store, job.round)
+        tidy(store, job.round, name)

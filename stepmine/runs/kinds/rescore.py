@@ -36,7 +36,7 @@ class Rescore:
         job = _as_sampled(workspace, job, source)
         toolset, settings, selection = evaluation_setup(workspace, job)
         run = run or default_name(workspace, job, settings, toolset, f"evaluate-{selection.method}")
-        scope = Scope(named=list(StoredRun(workspace, job.round, source).homes))
+        scope = Scope(named=list(StoredRun(workspace, job.round, source).problems))
         toolset = replace(toolset, source_run=(job.round, source))
         return RunPlan(cls(run, job, selection), job, scope, toolset, settings, selection)
 

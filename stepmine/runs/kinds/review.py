@@ -76,7 +76,7 @@ class Review:
             wanted = Wanted.find(connection, job.review, source.run, run)
             verdicts = connection.sql("FROM reviews WHERE review_run = $1 LIMIT 1", params=[run])
             trial = _Trial(has_passed=bool(verdicts.fetchall()))
-        again = frozenset(StoredRun(workspace, source.round, run).homes.keys() & wanted.problems)
+        again = frozenset(StoredRun(workspace, source.round, run).problems & wanted.problems)
         kind = cls(run, source.run, job.seed, job.reviewer, wanted, trial)
         scope = Scope(named=problems, answered=None, again=again)
         return notes_plan(kind, job, source, toolset, settings, scope)

@@ -40,9 +40,9 @@ class SolutionTrees:
 
     def pending(self, problems: Iterable[str]) -> Iterator[Pending]:
         """The trees of those problems that have a solution which is not yet stored."""
-        homes = self._run.stored.homes
-        for key in sorted(problems, key=lambda key: homes.get(key, "")):  # Reads each file once.
-            stored = self._run.stored.rows(key) if key in homes else {}
+        places = {key: place for place, key in enumerate(self._run.stored.problems)}
+        for key in sorted(problems, key=lambda key: places.get(key, -1)):  # Reads each file once.
+            stored = self._run.stored.rows(key) if key in places else {}
             if new := self._new(self._intake.items(key), stored.get("recordings", [])):
                 problem = self._intake.problem(key)
                 size = sum(len(item.payload) for item, _ in new)

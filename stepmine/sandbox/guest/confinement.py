@@ -16,6 +16,7 @@ _prctl.argtypes = [ctypes.c_int] + [ctypes.c_ulong] * 4
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_SECCOMP, _SET_FILTER, _NEW_LISTENER = {"x86_64": 317, "aarch64": 277}, 1, 8
 
 _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_DIR, _REMOVE_FILE = 2, 4, 8, 16, 32
 _MAKE_DIR, _MAKE_FILE, _REFER, _TRUNCATE = 1 << 7, 1 << 8, 1 << 13, 1 << 14
@@ -38,11 +39,7 @@ class Confinement:
         self._server = os.getpid()
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
 
-        program = seccomp.build(os.uname().machine)
-        self._filter = ctypes.create_string_buffer(program, len(program))
-        self._header = ctypes.create_string_buffer(
-            struct.pack("HP", len(program) // 8, ctypes.addressof(self._filter))
-        )
+        self._filter, self._header = _loadable(seccomp.build(os.uname().machine))
         self._words = memoryview(self._filter).cast("B").cast("I")
         self._pid_slots = [at for at, word in enumerate(self._words) if word == seccomp.OWN_PID]
 
@@ -61,7 +58,21 @@ class Confinement:
 
     def enter(self, address_space: int) -> None:
         """Confine the calling child of the server, for good."""
-        _check(_prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "prctl")
+        self._restrict(address_space)
+        for slot in self._pid_slots:
+            self._words[slot] = os.getpid()
+        _check(_prctl(_PR_SET_SECCOMP, 2, ctypes.addressof(self._header), 0, 0), "seccomp")
+
+    def enter_gated(self, address_space: int) -> int:
+        """Likewise, but it may ask to fork. Returns the descriptor on which its asking is heard."""
+        self._restrict(address_space)
+        machine = os.uname().machine
+        _program, header = _loadable(seccomp.build(machine, gated=True))
+        _check(gate := _syscall(_SECCOMP[machine], _SET_FILTER, _NEW_LISTENER, header), "seccomp")
+        return int(gate)
+
+    def _restrict(self, address_space: int) -> None:
+        end_with_parent()
         if os.getppid() != self._server:
             raise GuestFault("the server is gone")
         _check(_prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl")  # The server meters it in /proc.
@@ -69,9 +80,17 @@ class Confinement:
         _limit(resource.RLIMIT_FSIZE, self._file_size)
         if self._ruleset is not None:
             _check(_syscall(_RESTRICT_SELF, self._ruleset, 0), "Landlock")
-        for slot in self._pid_slots:
-            self._words[slot] = os.getpid()
-        _check(_prctl(_PR_SET_SECCOMP, 2, ctypes.addressof(self._header), 0, 0), "seccomp")
+
+
+def end_with_parent() -> None:
+    _check(_prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "prctl")
+
+
+def _loadable(program: bytes) -> "tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c_char]]":
+    """A filter in memory, and the header that points to it."""
+    held = ctypes.create_string_buffer(program, len(program))
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(held))
+    return held, ctypes.create_string_buffer(header)
 
 
 def _ruleset(settings: Settings) -> int | None:

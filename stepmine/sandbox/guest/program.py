@@ -18,12 +18,28 @@ _flush = sys.stdout.flush
 
 def run(steps: list[str], state: SharedState, settings: Settings, *, pure: bool) -> None:
     """Report the status of the last step, or of the first that fails; then the variables."""
+    namespace = new_namespace()
+    if run_steps(steps, namespace, state, settings):
+        post_variables(namespace, state, pure=pure)
+
+
+def new_namespace() -> dict[str, Any]:
     main = sys.modules["__main__"] = ModuleType("__main__")
-    namespace = vars(main)
-    namespace["__builtins__"] = builtins
+    vars(main)["__builtins__"] = builtins
+    return vars(main)
+
+
+def run_steps(
+    steps: list[str],
+    namespace: dict[str, Any],
+    state: SharedState,
+    settings: Settings,
+    first: int = 0,
+) -> bool:
+    """Post the status, and return whether it is `ok`. `first` steps of the program came before."""
     output = fstat(1).st_ino
     status, error, printed = "ok", "", 0
-    for index, source in enumerate(steps):
+    for index, source in enumerate(steps, first):
         if printed:
             ftruncate(1, 0)
         state.begin(index)
@@ -39,11 +55,12 @@ def run(steps: list[str], state: SharedState, settings: Settings, *, pure: bool)
         if status != "ok":
             break
     state.decide(status, error, printed)
-    if status == "ok":
-        try:
-            state.complete(describe(namespace, pure=pure))
-        except Exception:
-            return  # The step is still `ok`; only its variables are unknown.
+    return status == "ok"
+
+
+def post_variables(namespace: dict[str, Any], state: SharedState, *, pure: bool) -> None:
+    with suppress(Exception):  # The step is still `ok`; only its variables are unknown.
+        state.complete(describe(namespace, pure=pure))
 
 
 @lru_cache(maxsize=2048)

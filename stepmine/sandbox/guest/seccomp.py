@@ -38,15 +38,19 @@ _CHECKED = """
     open 2 -  openat 257 56  mmap 9 222  ioctl 16 29  fcntl 72 25  clone 56 220  kill 62 129
     tgkill 234 131  prlimit64 302 261
 """
+GATED = "prctl 157 167  sendmsg 46 211"
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _CLONE3 = 435
 
 _LOAD, _AND, _RETURN = 0x20, 0x54, 0x06
 _EQUALS, _AT_LEAST, _ANY_BIT = 0x15, 0x35, 0x45
 _ALLOW, _KILL, _ERRNO = 0x7FFF0000, 0x80000000, 0x00050000
-_DENY = _ERRNO | errno.EPERM
+_DENY, _ASK = _ERRNO | errno.EPERM, 0x7FC00000
 
 _CLONE_THREAD, _MAP_SHARED, _SIGKILL = 0x10000, 0x1, 9
+_FORK = 0x01200011
+"""The flags of `clone` with which the C library forks."""
+_PR_SET_PDEATHSIG = 1
 _TCGETS, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x5401, 0x5421, 0x5450, 0x5451
 _DUPLICATE_AND_FLAGS = (0, 1, 2, 3, 4, 1030)
 
@@ -61,8 +65,8 @@ def numbers(machine: str, table: str = _FREE + _CHECKED) -> dict[str, int]:
     return {name: int(n) for name, n in zip(words[::3], column, strict=True) if n != "-"}
 
 
-def build(machine: str) -> bytes:
-    """The filter, in classic BPF."""
+def build(machine: str, *, gated: bool = False) -> bytes:
+    """The filter, in classic BPF. If `gated`, a fork or a signal waits for the server's word."""
     if machine not in _ARCHITECTURES:
         raise GuestFault(
             f"system calls can be filtered on x86_64 and aarch64, but not on {machine}"
@@ -78,13 +82,27 @@ def build(machine: str) -> bytes:
         "tgkill": _signalling(2),
         "prlimit64": _only(0, (0,)),
     }
+    checks |= _gates() if gated else {}
     program = _op(_LOAD, 4) + _op(_EQUALS, _ARCHITECTURES[machine][1], 1) + _end(_KILL)
     program += _op(_LOAD, 0)
-    for name, number in numbers(machine, _CHECKED).items():
-        program += _when(_EQUALS, number, checks[name])
+    known = numbers(machine, _CHECKED + GATED)
+    program += b"".join(_when(_EQUALS, known[n], checks[n]) for n in checks if n in known)
     free = set(numbers(machine, _FREE).values())
     edges = [n for n in range(max(free) + 2) if (n in free) != (n - 1 in free)]
     return program + _search(sorted({0, _CLONE3, *edges}), free)
+
+
+def _gates() -> dict[str, bytes]:
+    """`sendmsg` hands the gate to the server. That socket is closed before any step runs."""
+    thread = _when(_ANY_BIT, _CLONE_THREAD, _end(_ALLOW))
+    death_signal = _argument(1) + _when(_EQUALS, _SIGKILL, _end(_ASK)) + _end(_DENY)
+    return {
+        "clone": _argument(0) + thread + _when(_EQUALS, _FORK, _end(_ASK)) + _end(_DENY),
+        "prctl": _argument(0) + _when(_EQUALS, _PR_SET_PDEATHSIG, death_signal) + _end(_DENY),
+        "kill": _end(_ASK),
+        "tgkill": _end(_ASK),
+        "sendmsg": _end(_ALLOW),
+    }
 
 
 def _search(starts: list[int], free: set[int]) -> bytes:

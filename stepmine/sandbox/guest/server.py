@@ -15,8 +15,10 @@ from typing import Any, BinaryIO
 from . import digests, libraries, scratch
 from .confinement import Confinement
 from .purity import is_pure
-from .runner import Reply, Runner
+from .runner import Runner
 from .settings import GuestFault, Settings
+from .snapshots import Snapshots
+from .watch import Reply
 
 _IDLE_SECONDS = 900
 """An idle server exits after this long, in case its host vanished without hanging up."""
@@ -63,15 +65,18 @@ def _serve(settings: Settings, requests: BinaryIO, replies: BinaryIO) -> None:
     host = requests.fileno()
     single = Runner(settings, confinement, host, reusable=False)
     reusable = Runner(settings, confinement, host, reusable=True)
+    snapshots = Snapshots(settings, confinement, host)
     try:
         ready = single.run([_SELF_TEST])
         if ready["status"] != "ok":
             raise GuestFault(f"its self-test failed with {ready['error']}")
         _send(replies, ready)
         while select.select([host], [], [], _IDLE_SECONDS)[0] and (line := requests.readline()):
-            steps = json.loads(line)
-            _send(replies, (reusable if is_pure(steps) else single).run(steps))
+            steps, costly = json.loads(line)
+            reply = snapshots.run(steps, costly) if costly else None
+            _send(replies, reply or (reusable if is_pure(steps) else single).run(steps))
     finally:
+        snapshots.close()
         reusable.close()
 
 

@@ -49,6 +49,9 @@ class SharedState:
         """The text of the current phase: the program, then the error, then the variables."""
         return self._memory[_HEADER : _HEADER + self._fields[_LENGTH]]
 
+    def wipe(self) -> None:
+        self._memory[:] = bytes(len(self._memory))
+
     def request(self, program: bytes) -> None:
         self._fields[_STEP] = 0
         self._post(RUNNING, program)

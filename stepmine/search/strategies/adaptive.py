@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
+from stepmine.schemas.records import Action
 from stepmine.search.evidence import KEEP, Contrast, Evidence, leaf_counts
 from stepmine.search.expander import Expander
 from stepmine.search.source import shape, statements
@@ -19,18 +20,22 @@ QUORUM = 3
 """No more siblings are sampled to back a step that this many have outvoted."""
 SECOND_TRIES = 2
 """The most rollouts that are spent on corroborating a solution."""
+SIDE_BY_SIDE = 4
+"""The most promising steps whose rollouts are ordered at once."""
 
 
 class Adaptive:
     async def search(self, tree: Tree, expander: Expander, verifier: Verifier) -> None:
         phases = _Phases(tree, expander, verifier)
-        with suppress(OutOfTokens):
-            await phases.survey()
-            await phases.solve()
-            await phases.branch()
-            await phases.corroborate()
-            await phases.diversify()
-            await phases.check()
+        async with expander.prefetcher:
+            with suppress(OutOfTokens):
+                await phases.survey()
+                await phases.resample()
+                await phases.solve()
+                await phases.branch()
+                await phases.corroborate()
+                await phases.diversify()
+                await phases.check()
 
 
 class _Phases:
@@ -49,10 +54,24 @@ class _Phases:
 
     async def survey(self) -> None:
         """A fixed number of unsteered rollouts, on which `pass_rate` rests."""
-        for _ in range(min(self._spec.unsteered_rollouts, self._budget)):
-            leaf = await self._descent.unsteered()
+        rollouts = min(self._spec.unsteered_rollouts, self._budget)
+        self._descent.order_solutions(self._tree.root, rollouts)
+        for _ in range(rollouts):
+            leaf = await self._descent.unsteered(self._tree.root)
             leaf.unsteered_ended += 1
             await self._end(leaf)
+
+    async def resample(self) -> None:
+        """Until one is correct, order as many whole solutions again as there have been.
+
+        They solve as many problems as steered rollouts do, in a third of the requests and side by
+        side. A reward model is there to steer, so with one this is left out.
+        """
+        root, is_wanted = self._tree.root, self._descent.prefetches
+        while is_wanted and not (self._expander.reward_model or self._evidence.correct_leaves):
+            if root.sampled + self._tree.rollouts > self._spec.candidates:
+                self._descent.widen(self._budget)
+            is_wanted = await self._try_afresh(root, self._tree.rollouts)
 
     async def solve(self) -> None:
         """Try paths not yet taken until one is correct and has no outvoted or unused step.
@@ -88,6 +107,11 @@ class _Phases:
         await self._confirm()
         while self._rollouts_left() > 1:  # One to try a step, and one to confirm it.
             if step := next(self._promising(), None):
+                for each in islice(
+                    self._promising(), min(SIDE_BY_SIDE, self._rollouts_left() // 2)
+                ):
+                    if not each.children and each.duplicate_of is None:
+                        self._descent.order_solutions(each, 1)
                 await follow(step)
                 continue
             forks = [
@@ -97,7 +121,11 @@ class _Phases:
             ]
             if not forks or patience <= 0:
                 return
-            step = await self._draw(min(forks, key=lambda fork: fork.sampled))
+            forks.sort(key=lambda fork: fork.sampled)
+            if drawn := await self._draw_side_by_side(forks, patience):
+                patience -= drawn
+                continue
+            step = await self._draw(forks[0])
             patience -= 1
             if step and (written := self._expander.written_ahead(step)):
                 patience -= written
@@ -182,7 +210,8 @@ class _Phases:
             )
             if (step := next(doubtful, None)) is None:
                 return
-            await self._rollout(step)
+            if step.action is not Action.STEP or not await self._try_afresh(step, 1):
+                await self._rollout(step)
 
     def _promising(self) -> Iterator[Node]:
         """Untried steps that could make a pair: as its rejected side, or as a second chosen one.
@@ -251,6 +280,28 @@ class _Phases:
         step = await self._descent.draw(fork)
         self._evidence = Evidence(self._tree)
         return step
+
+    async def _draw_side_by_side(self, forks: list[Node], most: int) -> int:
+        """Order the forks' remaining candidates, a request for each fork, and draw them all."""
+        for fork in forks:
+            if most > 0:
+                self._descent.expect(fork, most)
+            most -= self._descent.on_order(fork)
+        drawn = 0
+        for fork in forks:
+            while self._descent.on_order(fork) and self._descent.can_draw(fork):
+                await self._descent.draw(fork)
+                drawn += 1
+        if drawn:
+            self._evidence = Evidence(self._tree)
+        return drawn
+
+    async def _try_afresh(self, start: Node, most: int) -> bool:
+        """Unsteered rollouts, if one request can bring them. They take the fewest requests."""
+        ordered = self._descent.order_solutions(start, min(most, self._rollouts_left()))
+        for _ in range(ordered):
+            await self._end(await self._descent.unsteered(start))
+        return ordered > 0
 
     async def _rollout(self, start: Node) -> bool:
         """False if every path from `start` has been taken."""

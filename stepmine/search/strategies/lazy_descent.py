@@ -7,6 +7,9 @@ from stepmine.schemas.records import Action, Status, Verdict
 from stepmine.search.expander import Expander
 from stepmine.search.tree import Node, Tree
 
+_LIKELY_DRAWS = 2
+"""How many siblings a descent orders at once. More would save requests, and waste tokens."""
+
 
 class OutOfTokens(Exception):
     """The problem's token budget is spent. A rollout that it cuts short earns no reward."""
@@ -17,6 +20,8 @@ class LazyDescent:
         self._tree = tree
         self._expander = expander
         self._spec = expander.spec
+        self._prefetcher = expander.prefetcher
+        self.prefetches = expander.spec.prefetch and expander.format.step_end is not None
         self._width = expander.spec.candidates
         """The most candidates that one node may have."""
         self._votes: Counter[Node] = Counter()
@@ -37,12 +42,42 @@ class LazyDescent:
         self._spent.clear()
         return True
 
+    def order_solutions(self, node: Node, most: int) -> int:
+        """Order ways to finish from a node, in one request. Returns how many, which may be 0."""
+        if n := 0 if self.on_order(node) else self._room(node, most):
+            self._prefetcher.order_rest(node, n)
+        return n
+
+    def expect(self, node: Node, draws: int) -> None:
+        """Order the samples for some draws, unless any are on order.
+
+        Where there is no child yet the first step will be followed, so the rest comes with it.
+        """
+        if not node.children:
+            self.order_solutions(node, 1)
+        elif not self.on_order(node) and (n := self._room(node, draws)):
+            self._prefetcher.order_siblings(node, n)
+
+    def on_order(self, node: Node) -> int:
+        return self._prefetcher.stocked(node)
+
+    def _room(self, node: Node, wanted: int) -> int:
+        if node.terminal or not (self.prefetches and self._has_tokens() and self.can_draw(node)):
+            return 0
+        return min(wanted, self._width - node.sampled)
+
+    def _has_tokens(self) -> bool:
+        return self._tree.generated_tokens < self._spec.token_budget
+
     async def draw(self, parent: Node) -> Node | None:
         """Sample one candidate. Returns the child that it is or repeats; None if it was dropped."""
         is_free = self._expander.written_ahead(parent)
-        if self._tree.generated_tokens >= self._spec.token_budget and not is_free:
+        if not (self._has_tokens() or is_free or self.on_order(parent)):
             raise OutOfTokens
-        (node,) = await self._expander.sample(parent, 1, merge=True)
+        self.expect(parent, _LIKELY_DRAWS)
+        # Steps that were written after this one follow its very text, and no twin's.
+        keeps_text = self._prefetcher.brings_more(parent) and parent.action is not Action.RUN
+        (node,) = await self._expander.sample(parent, 1, merge=not keeps_text)
         if node.duplicate_of is not None:
             node = self._tree.nodes[node.duplicate_of]
             self._repeats += not is_free and self._expander.written_ahead(node) > 0
@@ -53,12 +88,12 @@ class LazyDescent:
         self._votes[node] += 1
         return node
 
-    async def unsteered(self) -> Node:
-        """Follow the policy from the root, ignoring all rewards: one fresh step at each node.
+    async def unsteered(self, start: Node) -> Node:
+        """Follow the policy from `start`, ignoring all rewards: one fresh step at each node.
 
         Where a node has had all its candidates, one of them is drawn again by lot.
         """
-        node = self._tree.root
+        node = start
         while not node.terminal:
             child = None
             while child is None and self.can_draw(node):
