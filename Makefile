@@ -6,7 +6,7 @@ DEMO := --workspace runs/demo
 # Idle torch threads would otherwise spin on the cores that the sandboxes need.
 export GOMP_SPINCOUNT ?= 2000
 
-.PHONY: demo test test-models test-rest lint bench bench-real bench-evolution bench-verifiers bench-mutual \
+.PHONY: demo test test-models test-rest test-gpu lint bench bench-real bench-evolution bench-verifiers bench-mutual \
 	bench-retrieval clean
 
 demo: .venv/has-torch
@@ -29,6 +29,11 @@ test-models: .venv/has-dev
 
 test-rest: .venv/has-dev
 	$(BIN)/pytest $(addprefix --ignore=,$(MODEL_TESTS))
+
+# What needs CUDA, on random weights. It downloads no model, and needs no sandbox or server.
+test-gpu: .venv/has-test-gpu
+	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no GPU.")'
+	$(BIN)/pytest tests/models/test_engine.py tests/training/test_cuda.py -k cuda
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -63,8 +68,8 @@ bench-retrieval: .venv/has-dev
 clean:
 	rm -rf .venv runs/demo build dist *.egg-info
 
-.venv/has-%: pyproject.toml constraints.txt
+.venv/has-%: pyproject.toml constraints.txt constraints-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepmine needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[$*]'
 	@touch $@

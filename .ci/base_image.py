@@ -49,7 +49,7 @@ def main(name: str) -> None:
         with tarfile.open(archive.name, "w", dereference=True) as tar:
             for target, source in contents().items():
                 tar.add(source, target, filter=public)
-        changes = ["ENV PATH=/usr/local/bin:/bin PYTHONPATH=/opt/packages"]
+        changes = ["ENV PATH=/usr/local/bin:/bin", "ENV PYTHONPATH=/opt/packages"]
         engine = docker.from_env(timeout=600).api
         engine.import_image_from_file(archive.name, repository=name, changes=changes)
         engine.inspect_image(name)

@@ -44,6 +44,7 @@ class CompletionsServer:
         self.needs_room = False  # Refuses a request unless all of max_tokens fit.
         self.logit = None  # From a text to its logit, or to None if it is too long.
         self.step_logits = None  # From a text to the logits at each of its steps.
+        self.info = None  # SGLang's settings.
         self.delay = 0
         self.intercept = lambda body: None  # May return a response to send instead.
         assert quirks.keys() <= vars(self).keys()
@@ -62,6 +63,7 @@ class CompletionsServer:
     async def start(self):
         app = web.Application(middlewares=[self._authorize])
         app.router.add_get("/v1/models", self._models)
+        app.router.add_get("/get_server_info", self._info)
         for path, handler in self.routes.items():
             app.router.add_post(path, handler)
         app.router.add_post("/classify", self._classify)
@@ -90,6 +92,11 @@ class CompletionsServer:
         if not self.lists_models:
             raise web.HTTPNotFound
         return web.json_response({"data": [{"id": MODEL}, {"id": "toy-large"}]})
+
+    async def _info(self, request):
+        if self.info is None:
+            raise web.HTTPNotFound
+        return web.json_response(self.info)
 
     async def _tokenize(self, request):
         body = await request.json()

@@ -65,6 +65,17 @@ class Processes(Watch):
         server.kill()
 
 
+class Wrapped(Processes):
+    """Each server is the child of a `bwrap`."""
+
+    def pid(self, server):
+        return server.children()[0].pid
+
+    def kill(self, server):
+        for each in server.children():
+            each.kill()
+
+
 class Containers(Watch):
     """On a local engine."""
 
@@ -87,6 +98,9 @@ class Containers(Watch):
         self._api.kill(server)
 
 
+WATCHES = {"process": Processes, "bubblewrap": Wrapped, "docker": Containers}
+
+
 def survey(fleet, seen):
     """Note every process of the sandbox in `seen`, and measure memory."""
     slim = []
@@ -104,7 +118,7 @@ def survey(fleet, seen):
 
 async def stress(spec, steps, kills, sympy_share=0.02):
     chance, report, seen = random.Random(0), Report(), set()
-    fleet = Containers() if spec.backend == "docker" else Processes()
+    fleet = WATCHES[spec.backend]()
     numbers = iter(range(1, steps + 1))
 
     def kill_one():

@@ -26,7 +26,9 @@ def command(
     ] = None,
     sandbox: Annotated[
         str | None,
-        typer.Option(metavar="process|docker", help="Where the steps run.", show_default="a job's"),
+        typer.Option(
+            metavar="process|bubblewrap|docker", help="Where the steps run.", show_default="a job's"
+        ),
     ] = None,
 ) -> None:
     """Add trees made by microsoft/rStar. Their steps are run again, and their answers regraded."""

@@ -14,7 +14,9 @@ def command(
     sandbox: Annotated[
         str | None,
         typer.Option(
-            metavar="process|docker", help="Where programs run.", show_default="each run's"
+            metavar="process|bubblewrap|docker",
+            help="Where programs run.",
+            show_default="each run's",
         ),
     ] = None,
 ) -> None:

@@ -66,7 +66,7 @@ def import_rstar(
         files: Paths, globs, folders or fsspec URIs; or one list of them.
         round: A round that is unused, or that holds only imported trees.
         name: The problem set. By default it is each file's name.
-        sandbox: The sandbox's back end, `process` or `docker`. By default, that of a job.
+        sandbox: The sandbox's back end, `process`, `bubblewrap` or `docker`. By default, a job's.
     """
     job = load_job(
         {

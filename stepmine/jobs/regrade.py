@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from stepmine.concurrency import wait_for
 from stepmine.runs.adopt import adopt
 from stepmine.runs.regrader import Regrader
 from stepmine.schemas.errors import UsageError
+from stepmine.schemas.job import SandboxBackend
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_attempts, read_parts, superseded
 from stepmine.store.index import write_index
@@ -38,8 +40,8 @@ def regrade(
     changed, so this is safe to interrupt and to repeat. Correct programs are run again, to
     corroborate each other, in their run's own sandbox or in the back end `sandbox`.
     """
-    if sandbox not in (None, "process", "docker"):
-        raise UsageError(f"The sandbox is `process` or `docker`, not {sandbox!r}.")
+    if sandbox not in (None, *(backends := get_args(SandboxBackend))):
+        raise UsageError(f"The sandbox is one of {', '.join(backends)}, not {sandbox!r}.")
     store = Workspace.open(workspace)
     adopt(store, round)
     rounds = sorted({attempt.round for attempt in read_attempts(store, round)})

@@ -5,9 +5,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from stepmine.concurrency import together
 from stepmine.formats import Format
 from stepmine.formats.thinking import left_to_the_model
 from stepmine.models import chat_frame, check_policy, check_reward, continues_turns, open_policy
+from stepmine.models.server.inquiry import await_servers
 from stepmine.pipelines.tools import GeneratorSetup, Toolset
 from stepmine.pipelines.usability import Failure, explain
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
@@ -35,6 +37,7 @@ async def preflight(toolset: Toolset, questions: Sequence[str]) -> tuple[Toolset
 
     The main model's revision comes with it, if that is known.
     """
+    await together(await_servers(spec) for spec in toolset.models if spec.backend == "server")
     revisions = {
         key: (await check_policy(each.spec)).revision for key, each in toolset.generators.items()
     }

@@ -27,6 +27,8 @@ LABEL = "stepmine.sandbox"
 
 _SCRATCH = "/scratch"
 _NOBODY = 65534
+_LEFT_WRITABLE = ("/dev/mqueue", "/tmp", "/var/tmp")
+"""By Docker or by Podman, beside a read-only root. They would carry state from step to step."""
 _SERVER_MB = 512
 """Room for the server and the scratch space, so that a step hits its own memory limit first."""
 _PACKAGES_MB = 1024
@@ -51,6 +53,7 @@ class DockerBackend:
         try:
             self._client = docker.from_env(timeout=_API_SECONDS, max_pool_size=64)
             self._check_engine()
+            self._is_podman = _is_podman(self._client)
             self._image = ensure_image(self._client, spec, packages)
             self._remove_abandoned()
         except _ENGINE_ERRORS as error:
@@ -83,13 +86,14 @@ class DockerBackend:
     def _config(self) -> dict[str, Any]:
         room = _SERVER_MB + (_PACKAGES_MB if self._spec.packages else 0)
         memory = f"{self._spec.memory_mb + room}m"
-        scratch = f"rw,noexec,nosuid,nodev,uid={_NOBODY},size={4 * MAX_SCRATCH_BYTES},nr_inodes=64k"
+        # Podman refuses Docker's two options, and Docker overrides a mode with the folder's own.
+        owner = "mode=1777" if self._is_podman else f"uid={_NOBODY},nr_inodes=64k"
+        scratch = f"rw,noexec,nosuid,nodev,size={4 * MAX_SCRATCH_BYTES},{owner}"
         host = self._client.api.create_host_config(
             network_mode="none",
             ipc_mode="none",
             read_only=True,
-            # The engine's /dev/mqueue is writable, and would carry state from step to step.
-            tmpfs={_SCRATCH: scratch, "/dev/mqueue": "ro"},
+            tmpfs={_SCRATCH: scratch} | dict.fromkeys(_LEFT_WRITABLE, "ro"),
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             pids_limit=4 * MAX_THREADS,
@@ -135,6 +139,10 @@ class DockerBackend:
 
     def _list(self, **filters: str) -> list[dict[str, Any]]:
         return list(self._client.api.containers(all=True, filters=filters))
+
+
+def _is_podman(client: docker.DockerClient) -> bool:
+    return any("Podman" in part["Name"] for part in client.version().get("Components") or ())
 
 
 def _remove(api: docker.APIClient, container: str) -> None:

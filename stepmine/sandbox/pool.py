@@ -41,6 +41,10 @@ def _backend(spec: SandboxSpec, packages: Packages) -> Backend:
             from stepmine.sandbox.process import ProcessBackend
 
             return ProcessBackend(packages)
+        case "bubblewrap":
+            from stepmine.sandbox.bubblewrap import BubblewrapBackend
+
+            return BubblewrapBackend(packages)
         case "docker":
             from stepmine.sandbox.containers import DockerBackend
 

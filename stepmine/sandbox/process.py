@@ -1,10 +1,12 @@
 """The `process` back end: fork servers as child processes, confined by the Linux kernel."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 
@@ -18,7 +20,7 @@ _USE_DOCKER = "start Docker and use `--set sandbox.backend=docker`"
 
 
 class ProcessBackend:
-    remedy = f"Where this machine cannot confine a process, {_USE_DOCKER}."
+    remedy = f"With no Landlock, use `--set sandbox.backend=bubblewrap`; or {_USE_DOCKER}."
     contained = False
 
     def __init__(self, packages: Packages) -> None:
@@ -29,11 +31,14 @@ class ProcessBackend:
             )
         self.host_files = _host_files(packages)
 
-    def launch(self) -> "_Child":
+    def launch(self) -> "Child":
         try:
-            return _Child()
+            return self._start()
         except OSError as error:
             raise ServerFault(f"a server could not be started ({error})") from error
+
+    def _start(self) -> "Child":
+        return _InTemporaryFolder()
 
     def close(self) -> None:
         """Closing each channel has already removed everything."""
@@ -60,28 +65,27 @@ def _folder(package: str) -> str:
     return os.path.dirname(spec.origin)
 
 
-class _Child(Channel):
+class Child(Channel):
     """A server cleans up and exits when its socket closes, even if this process is killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, python: Sequence[str], scratch: str, folder: str) -> None:
+        """`python` is the command that starts the interpreter, and is run in `folder`."""
         self._socket, theirs = socket.socketpair()
+        # Some interpreters cannot find their own shared library without it.
+        loader = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         with theirs:
-            self._scratch = tempfile.mkdtemp(prefix="stepmine-sandbox-")
-            # Some interpreters cannot find their own shared library without it.
-            loader = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
             try:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-S", *arguments()],
+                    [*python, "-S", *arguments()],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=theirs.fileno(),
-                    cwd=self._scratch,
-                    env=environment(self._scratch) | loader,
+                    cwd=folder,
+                    env=environment(scratch) | loader,
                     start_new_session=True,
                 )
             except OSError:
                 self._socket.close()
-                os.rmdir(self._scratch)
                 raise
 
     def close(self) -> None:
@@ -90,8 +94,21 @@ class _Child(Channel):
         try:
             self._process.wait(2)
         except subprocess.TimeoutExpired:
-            self._process.kill()
+            os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+
+
+class _InTemporaryFolder(Child):
+    def __init__(self) -> None:
+        self._scratch = tempfile.mkdtemp(prefix="stepmine-sandbox-")
+        try:
+            super().__init__([sys.executable], self._scratch, self._scratch)
+        except OSError:
+            os.rmdir(self._scratch)
+            raise
+
+    def close(self) -> None:
+        super().close()
         with suppress(OSError):  # Only a server that was killed leaves it behind.
             scratch.clear(self._scratch)
             os.rmdir(self._scratch)

@@ -86,7 +86,7 @@ async def limits(sandbox: Sandbox) -> str:
     # The huge allocation below fails even with no limit, so check that a limit is set.
     bounded = "import resource; print(resource.getrlimit(resource.RLIMIT_AS)[1] > 0)"
     if await _printed(sandbox, bounded) != "True\n":
-        raise SandboxUnavailable("A step's memory has no limit. Try the other sandbox.backend.")
+        raise SandboxUnavailable("A step's memory has no limit. Try another sandbox.backend.")
     for status, step in {
         Status.TIMEOUT: "while True: pass",
         Status.MEMORY: "x = bytes(1 << 41)",
@@ -110,7 +110,7 @@ async def _deny(sandbox: Sandbox, what: str, attempt: str) -> None:
     step = f"import os, socket\ntry: {attempt}\nexcept ({refusals}): print('refused')"
     if await _printed(sandbox, step) != "refused\n":
         raise SandboxUnavailable(
-            f"A step could {what}. Run no job with this sandbox; try the other sandbox.backend."
+            f"A step could {what}. Run no job with this sandbox; try another sandbox.backend."
         )
 
 

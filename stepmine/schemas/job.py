@@ -136,8 +136,11 @@ class TaskSpec(Spec):
     name: str = "math"
 
 
+SandboxBackend = Literal["process", "bubblewrap", "docker"]
+
+
 class SandboxSpec(Spec):
-    backend: Operational[Literal["docker", "process"]] = "process"
+    backend: Operational[SandboxBackend] = "process"
     timeout_seconds: Seconds = 10
     memory_mb: int = Field(default=1024, ge=64, le=1 << 20)
     max_output_bytes: int = Field(default=8192, ge=1, le=1 << 24)

@@ -57,6 +57,7 @@ class ModelSpec(Spec):
     api_key_env: Operational[str] = "OPENAI_API_KEY"
     timeout_seconds: Operational[Seconds] = 600
     outage_seconds: Operational[Seconds] = 300
+    startup_seconds: Operational[float] = Field(default=1200, ge=0, allow_inf_nan=False)
 
     engine_args: dict[str, Any] = Field(default={})
 

@@ -167,6 +167,8 @@ class SampleRequest:
     run_past: tuple[str, ...] = ()
     """Markers that are no stops here. A model may still have one as an end token, and it is then
     reported as the `stop`."""
+    markers: tuple[str, ...] = ()
+    """All that the format has. They may be special tokens, and must be kept in the text."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,7 +97,9 @@ class Expander:
         """What the policy is asked, to write one step after `parent`."""
         written = self.tree.text(parent) or self.format.opening
         request = self.generator.request(self.tree, written, self.format.stop)
-        return replace(request, fallback_stop=self.format.fallback_stop)
+        return replace(
+            request, fallback_stop=self.format.fallback_stop, markers=self.format.markers
+        )
 
     async def complete(self, parent: Node, request: SampleRequest, *part: str) -> list[Completion]:
         """Send a request with the seed of `parent`'s next candidate.

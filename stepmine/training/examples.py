@@ -1,20 +1,34 @@
 """An export's rows as tokens."""
 
+import json
 import logging
+import shutil
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 from jinja2 import TemplateError
 
 from stepmine.curation import loss_mask
+from stepmine.models import hub
+from stepmine.sandbox import available_cores
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.train_specs import RECIPES
+from stepmine.store.models import read_record
+from stepmine.store.workspace import json_crc32
 from stepmine.training.request import TrainRequest
+from stepmine.training.vocabulary import extended_tokenizer
 
 log = logging.getLogger(__name__)
 
+Columns = dict[str, list[Any]]
+
+_ROWS_A_PROCESS = 5000
+_TOO_LONG = "too_long.json"
+"""Written last, so that it marks the tokens as whole."""
 _COLUMNS = {
     "policy": ("prompt", "completion"),
     "ppm": ("prompt", "chosen", "rejected"),
@@ -42,23 +56,66 @@ def read_splits(data: Path, objective: str, cache: Path) -> Any:
     return datasets.DatasetDict(found)
 
 
-def tokenized(request: TrainRequest, tokenizer: Any, max_length: int) -> tuple[Any, dict[str, int]]:
-    """The splits, and how many examples of each were dropped as too long.
+def tokenized(request: TrainRequest) -> tuple[Any, dict[str, int]]:
+    """The splits, and how many examples of each were dropped as too long."""
+    tokenize(request)
+    folder = _folder(request)
+    return datasets.load_from_disk(folder), read_record(folder, _TOO_LONG)
 
-    None is truncated: a solution would lose its answer, and a pair the steps that differ.
-    """
-    splits = read_splits(request.data, request.objective, request.work / "cache")
-    if encode := {"policy": _solution, "ppm": _pair}.get(request.objective):
-        splits = splits.map(encode, fn_kwargs={"tokenizer": tokenizer})
-    else:
-        splits = splits.map(
-            _labelled,
+
+def tokenize(request: TrainRequest) -> None:
+    """Store the examples as tokens, with all cores, unless that has been done."""
+    if read_record(folder := _folder(request), _TOO_LONG):
+        return
+    datasets.disable_progress_bars()
+    cache = request.work / "cache"
+    for earlier in (cache, *request.work.glob("tokens-*")):
+        shutil.rmtree(earlier, ignore_errors=True)
+    splits, too_long = _fitting(_encoded(request, cache), _max_length(request))
+    datasets.DatasetDict(splits).save_to_disk(folder)
+    (folder / _TOO_LONG).write_text(json.dumps(too_long))
+    shutil.rmtree(cache, ignore_errors=True)
+
+
+def _folder(request: TrainRequest) -> Path:
+    facts = [request.record["base"], request.record["data"], request.objective]
+    return request.work / f"tokens-{json_crc32([*facts, request.spec.max_length]):08x}"
+
+
+def _max_length(request: TrainRequest) -> int:
+    context = hub.read_config(request.base)[0].get("max_position_embeddings")
+    return min(request.spec.max_length, context or request.spec.max_length)
+
+
+def _encoded(request: TrainRequest, cache: Path) -> Any:
+    splits = read_splits(request.data, request.objective, cache)
+    encode = {"policy": _solutions, "ppm": _pairs}.get(request.objective)
+    encode = encode or partial(_labelled, objective=request.objective)
+    tokenizer, _ = extended_tokenizer(request)
+    encoded = {}
+    for name, rows in splits.items():
+        processes = min(available_cores(), len(rows) // _ROWS_A_PROCESS)
+        encoded[name] = rows.map(
+            encode,
             batched=True,
-            fn_kwargs={"tokenizer": tokenizer, "objective": request.objective},
-            remove_columns=splits["train"].column_names,
+            fn_kwargs={"tokenizer": tokenizer},
+            remove_columns=rows.column_names,
+            num_proc=processes if processes > 1 else None,
+            new_fingerprint=name,  # The cache is new, so nothing need be hashed.
         )
-    fitting = splits.filter(lambda length: length <= max_length, input_columns="length")
-    too_long = {name: len(splits[name]) - len(fitting[name]) for name in splits}
+    return encoded
+
+
+def _fitting(splits: Any, max_length: int) -> tuple[dict[str, Any], dict[str, int]]:
+    """None is truncated: a solution would lose its answer, and a pair the steps that differ."""
+    fitting = {
+        name: rows.select(np.flatnonzero(rows.data["length"].to_numpy() <= max_length))
+        for name, rows in splits.items()
+        if len(rows)
+    }
+    if "train" not in fitting:
+        raise UsageError("The data has no example to train on.")
+    too_long = {name: len(splits[name]) - len(fitting[name]) for name in fitting}
     if too_long["train"]:
         message = (
             f"{too_long['train']:,} of {len(splits['train']):,} training examples are over "
@@ -68,6 +125,12 @@ def tokenized(request: TrainRequest, tokenizer: Any, max_length: int) -> tuple[A
             raise UsageError(f"{message}. The longest has {max(splits['train']['length']):,}.")
         log.warning("%s, and are left out.", message)
     return {name: rows for name, rows in fitting.items() if len(rows)}, too_long
+
+
+def _solutions(rows: Columns, tokenizer: Any) -> Columns:
+    each = (dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True))
+    examples = [_solution(row, tokenizer) for row in each]
+    return {name: [example[name] for example in examples] for name in examples[0]}
 
 
 def _solution(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
@@ -94,19 +157,24 @@ def _masked(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
     return tokens | {"length": len(tokens["input_ids"])}
 
 
-def _pair(row: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
-    chosen, rejected = (
-        tokenizer.encode(row["prompt"] + row[side] + tokenizer.eos_token, verbose=False)
-        for side in ("chosen", "rejected")
-    )
+def _pairs(rows: Columns, tokenizer: Any) -> Columns:
+    def encode(side: str) -> list[list[int]]:
+        texts = [
+            a + b + tokenizer.eos_token for a, b in zip(rows["prompt"], rows[side], strict=True)
+        ]
+        return list(tokenizer(texts, verbose=False, return_attention_mask=False)["input_ids"])
+
+    chosen, rejected = encode("chosen"), encode("rejected")
     return {
+        "problem_id": rows["problem_id"],
         "chosen_ids": chosen,
         "rejected_ids": rejected,
-        "length": max(len(chosen), len(rejected)),
+        "length": list(map(max, map(len, chosen), map(len, rejected))),
+        "gap": [len(a) - len(b) for a, b in zip(rows["chosen"], rows["rejected"], strict=True)],
     }
 
 
-def _labelled(rows: dict[str, list[Any]], tokenizer: Any, objective: str) -> dict[str, list[Any]]:
+def _labelled(rows: Columns, tokenizer: Any, objective: str) -> Columns:
     """Texts with a target at the last token of each labelled step, where a scorer will read.
 
     One text serves all steps of a solution. A step gets a text of its own only if the tokenizer

@@ -25,6 +25,7 @@ from stepmine.store.models import OWN_NAME, model_folder, model_name, own_folder
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.workspace import Workspace
 from stepmine.training import prm800k, process
+from stepmine.training.hardware import check_hardware, process_count
 from stepmine.training.lineage import changes, describe_data
 from stepmine.training.request import TrainRequest
 
@@ -70,6 +71,7 @@ def fine_tune(
                 "Delete it, or name a new folder with --out."
             )
         return str(folder), saved
+    check_hardware(spec, base)
     with _work_folder(folder) as work:
         examples = work / "data" if data is None or rated else Path(data).absolute()
         if store and data is None:
@@ -79,7 +81,9 @@ def fine_tune(
             wait_for(prm800k.convert(rated, spec, _held_out(workspace), examples))
         _refuse_other_checkpoints(work, record)
         request = TrainRequest(kind, spec, base, examples, work, record)
-        process.call("stepmine.training.fit:fit", request, launcher=process.launcher(spec))
+        if (processes := process_count(spec)) > 1:  # Or the others would time out waiting for one.
+            process.call("stepmine.training.examples:tokenize", request)
+        process.call("stepmine.training.fit:fit", request, processes=processes)
         request.model.rename(folder)
     return str(folder), read_record(folder)
 

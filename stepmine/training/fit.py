@@ -1,7 +1,6 @@
 """Fine-tuning a policy or a reward model. This runs in the trainer's own process."""
 
 import json
-import math
 import os
 import sys
 from dataclasses import asdict
@@ -15,10 +14,13 @@ import transformers
 import trl
 
 from stepmine.models.calibration import CONFIG_KEY, NATURAL_SCALE, Calibration
+from stepmine.models.gpus import VISIBLE, visible_gpus
 from stepmine.models.hub import summary
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.store.models import RECORD, read_record
+from stepmine.training import sharding
 from stepmine.training.examples import tokenized
+from stepmine.training.hardware import bytes_per_gpu, is_sharded
 from stepmine.training.metrics import pair_accuracy, require_finite
 from stepmine.training.pointwise import PointwiseTrainer
 from stepmine.training.request import TrainRequest
@@ -33,11 +35,12 @@ def fit(request: TrainRequest) -> None:
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     transformers.set_seed(request.spec.seed)
+    splits, too_long = tokenized(request)
     arguments = _arguments(request)
-    model, tokenizer = prepare(request)
-    context = getattr(model.config, "max_position_embeddings", None) or math.inf
-    with arguments.main_process_first():
-        splits, too_long = tokenized(request, tokenizer, int(min(request.spec.max_length, context)))
+    checkpoint = _last_checkpoint(request.work, bool(arguments.fsdp))
+    model, tokenizer = prepare(request, _dtype(request, arguments))
+    kind = type(model)  # Sharding changes it.
+    _check_free_memory(request, model, arguments)
     trainers = {"policy": trl.SFTTrainer, "ppm": trl.RewardTrainer}
     trainer = trainers.get(request.objective, partial(PointwiseTrainer, request.objective))(
         model=model,
@@ -46,11 +49,14 @@ def fit(request: TrainRequest) -> None:
         eval_dataset=splits.get("validation"),
         processing_class=tokenizer,
     )
+    if arguments.fsdp:
+        sharding.shard_on_cpus_too(trainer)
     try:
-        trainer.train(resume_from_checkpoint=_last_checkpoint(request.work))
+        trainer.train(resume_from_checkpoint=checkpoint)
     except torch.OutOfMemoryError as error:
         raise StepmineError(
-            f"{summary(error)} Lower device_batch_size, or set lora_rank."
+            f"{summary(error)} Lower device_batch_size or max_length, use more GPUs, or set "
+            "lora_rank."
         ) from None
     figures = {
         "examples": {name: len(rows) for name, rows in splits.items()},
@@ -67,17 +73,42 @@ def fit(request: TrainRequest) -> None:
         setattr(model.config, CONFIG_KEY, asdict(calibration))
     elif "validation" in splits:
         figures["validation"] = {"loss": trainer.evaluate()["eval_loss"]}
-    _save(trainer, request, figures)
+    if whole := _whole_model(trainer, request, kind):
+        # These are the very weights that a forward pass in mixed precision has used.
+        whole.to(torch.bfloat16 if arguments.bf16 else whole.dtype).save_pretrained(request.model)
+        tokenizer.save_pretrained(request.model)
+        (request.model / RECORD).write_text(json.dumps(request.record | figures, indent=1) + "\n")
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+def _dtype(request: TrainRequest, arguments: Any) -> str:
+    """Updates of 7e-6 round to nothing in 16 bits. A base that LoRA freezes needs no more."""
+    is_frozen = request.spec.lora_rank and torch.cuda.is_available()
+    # The other processes get their weights from the first, so they can spare the host's memory.
+    is_replaced = arguments.fsdp and arguments.bf16 and arguments.process_index
+    return "auto" if is_frozen or is_replaced else "float32"
+
+
+def _check_free_memory(request: TrainRequest, model: Any, arguments: Any) -> None:
+    if arguments.device.type != "cuda":
+        return
+    needed = bytes_per_gpu(request.spec, model.num_parameters(), arguments.world_size)
+    free, total = torch.cuda.mem_get_info(arguments.device)
+    if free < needed:
+        raise StepmineError(
+            f"GPU {visible_gpus()[arguments.device.index or 0]} has {free / 1e9:.0f} of its "
+            f"{total / 1e9:.0f} GB free, and training needs {needed / 1e9:.0f}. Stop what uses it, "
+            f"such as a server, or leave it out of ${VISIBLE}."
+        )
 
 
 def _arguments(request: TrainRequest) -> Any:
     spec, on_gpu = request.spec, torch.cuda.is_available()
     processes = int(os.environ.get("WORLD_SIZE", 1))
-    if spec.batch_size % processes:
-        raise UsageError(f"batch_size must be a multiple of the {processes} processes.")
     share = spec.batch_size // processes
     at_once = max(size for size in range(1, spec.device_batch_size + 1) if share % size == 0)
-    settings = {
+    settings: dict[str, Any] = {
         "output_dir": str(request.work),
         "num_train_epochs": spec.epochs,
         "per_device_train_batch_size": at_once,
@@ -94,23 +125,29 @@ def _arguments(request: TrainRequest) -> Any:
         "disable_tqdm": not sys.stderr.isatty(),
         "report_to": "none",
     }
+    settings |= spec.trainer_args
+    if is_sharded(spec, processes):
+        settings = sharding.sharded(settings)
     try:
         if request.objective not in ("policy", "ppm"):
-            settings["remove_unused_columns"] = False
-            return transformers.TrainingArguments(**settings | spec.trainer_args)
-        settings["max_length"] = None  # `tokenized` has already dropped the long examples.
+            return transformers.TrainingArguments(**{"remove_unused_columns": False} | settings)
+        settings.setdefault("max_length", None)  # The long examples have been dropped already.
         if request.kind == "policy":
-            return trl.SFTConfig(**settings | spec.trainer_args)
-        settings["center_rewards_coefficient"] = _CENTRING
-        return trl.RewardConfig(**settings | spec.trainer_args)
+            return trl.SFTConfig(**settings)
+        return trl.RewardConfig(**{"center_rewards_coefficient": _CENTRING} | settings)
     except (TypeError, ValueError) as error:
         raise UsageError(f"TRL does not accept trainer_args: {summary(error)}") from None
 
 
-def _last_checkpoint(work: Path) -> str | None:
+def _last_checkpoint(work: Path, shards: bool) -> str | None:
     """The newest complete checkpoint. Its state file is written last, so that must parse."""
     for folder in sorted(work.glob("checkpoint-*"), key=lambda path: -int(path.name[11:])):
         if read_record(folder, "trainer_state.json"):
+            if (folder / sharding.CHECKPOINT).is_dir() != shards:
+                raise UsageError(
+                    f"{folder} was made by {'one process' if shards else 'several processes'}. "
+                    f"Set processes as it was to resume, or delete {work} to start anew."
+                )
             return str(folder)
     return None
 
@@ -128,19 +165,16 @@ def _validate_pairs(trainer: Any, splits: dict[str, Any], closing: str) -> tuple
         batches.append(trainer.accelerator.gather_for_metrics(sides).cpu())
     logits = torch.cat(batches)
     require_finite(logits)
-    gaps = [len(pair["chosen"]) - len(pair["rejected"]) for pair in pairs]
-    found = pair_accuracy(pairs["problem_id"], (logits[:, 0] - logits[:, 1]).tolist(), gaps)
+    margins = (logits[:, 0] - logits[:, 1]).tolist()
+    found = pair_accuracy(pairs["problem_id"], margins, list(pairs["gap"]))
     scale = max(NATURAL_SCALE, logits.square().mean().sqrt().item())
     return Calibration(scale, 0.0, closing, found.beats_chance), asdict(found)
 
 
-def _save(trainer: Any, request: TrainRequest, figures: dict[str, Any]) -> None:
-    if request.spec.lora_rank:  # Save a plain model, which vLLM serves as it is.
-        if trainer.is_world_process_zero():
-            trainer.model.merge_and_unload().save_pretrained(request.model)
-            trainer.processing_class.save_pretrained(request.model)
-    else:
-        trainer.save_model(str(request.model))  # It gathers weights that FSDP has sharded.
-    if trainer.is_world_process_zero():
-        (request.model / "training_args.bin").unlink(missing_ok=True)  # The record replaces it.
-        (request.model / RECORD).write_text(json.dumps(request.record | figures, indent=1) + "\n")
+def _whole_model(trainer: Any, request: TrainRequest, kind: type[Any]) -> Any | None:
+    """A plain model, which vLLM serves as it is. None in every process but the first."""
+    if trainer.args.fsdp:
+        return sharding.gathered(trainer.model, kind)
+    if not trainer.is_world_process_zero():
+        return None
+    return trainer.model.merge_and_unload() if request.spec.lora_rank else trainer.model

@@ -1,51 +1,30 @@
 """The model to be trained: its tokens, its head and its adapters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from transformers import AddedToken
 
-from stepmine.formats.rstar import Rstar
 from stepmine.models import hub
-from stepmine.schemas.errors import UsageError
 from stepmine.training.request import TrainRequest
+from stepmine.training.vocabulary import extended_tokenizer
 
-_PAD = "<|pad|>"
 
-
-def prepare(request: TrainRequest) -> tuple[Any, Any]:
+def prepare(request: TrainRequest, dtype: str) -> tuple[Any, Any]:
     """The model and its tokenizer, with each marker as one special token."""
-    # Updates of 7e-6 round to nothing in 16 bits. Under LoRA the base is frozen, so 16 will do.
-    dtype = "auto" if request.spec.lora_rank and torch.cuda.is_available() else "float32"
     model, lacks_head = hub.load_weights(request.base, dtype, classifier=request.kind == "reward")
     if lacks_head:
         torch.nn.init.zeros_(model.score.weight)  # Untrained, it prefers nothing.
-    tokenizer = hub.load_tokenizer(request.base)
-    if tokenizer.eos_token is None:
-        raise UsageError(f"The tokenizer of {request.base.model} has no end-of-text token.")
-    # Data that is no export, or one of the first release, names no markers.
-    markers = (request.record["data"]["manifest"] or {}).get("markers", Rstar.markers)
-    added = _add_tokens(model, tokenizer, markers)
+    tokenizer, spellings = extended_tokenizer(request)
+    added = _embed(model, tokenizer, spellings)
     if request.spec.lora_rank:
         model = _with_adapters(model, request, added)
     return model, tokenizer
 
 
 @torch.no_grad()
-def _add_tokens(model: Any, tokenizer: Any, markers: Sequence[str]) -> list[int]:
-    """Add the missing tokens, each embedded as the mean of its former pieces. Returns their ids."""
-    # A classifier reads the last token that is not padding, so the closing token must not pad.
-    pads_with_end = tokenizer.pad_token in (None, tokenizer.eos_token)
-    wanted = [*markers, _PAD] if pads_with_end else markers
-    spellings = {
-        token: tokenizer.encode(token, add_special_tokens=False)
-        for token in wanted
-        if token not in tokenizer.get_added_vocab()
-    }
-    tokenizer.add_tokens([AddedToken(token, special=True, normalized=False) for token in spellings])
-    if pads_with_end:
-        tokenizer.pad_token = _PAD
+def _embed(model: Any, tokenizer: Any, spellings: Mapping[str, list[int]]) -> list[int]:
+    """Embed each new token as the mean of its former pieces. Returns their ids."""
     model.config.pad_token_id = tokenizer.pad_token_id
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), pad_to_multiple_of=64, mean_resizing=False)

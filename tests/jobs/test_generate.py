@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -229,3 +230,17 @@ async def test_the_demo_with_a_real_model(tmp_path):
     assert summary.this_call.cached_tokens > summary.prompt_tokens / 2
     count, different = await replay(tmp_path)
     assert (count > 0, different) == (True, [])
+
+
+def test_a_run_waits_for_a_server_that_is_still_loading(tmp_path, caplog):
+    workspace = import_simulated(tmp_path, 2)
+    with serving() as earlier:
+        job = simulated_job(earlier)
+    with pytest.raises(stepmine.StepmineError, match="is down"):
+        stepmine.generate(job, workspace=workspace, overrides=["policy.startup_seconds=0"])
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(stepmine.generate, job, workspace=workspace)
+        while not (run.done() or "No policy server answers yet" in caplog.text):
+            time.sleep(0.05)
+        with serving(port=earlier.port):
+            assert run.result().done == 2

@@ -68,5 +68,6 @@ def test_an_evaluation_under_its_released_name_resumes(tmp_path):
     job["sandbox"] = job.get("sandbox", {}) | {"packages": "networkx"}
     with pytest.raises(stepmine.UsageError, match=r"sandbox.packages: \[\], now \['networkx'\]"):
         stepmine.evaluate(job, overrides=[f"evaluate.name={name}"], workspace=workspace)
+    job["policy"]["startup_seconds"] = 0
     with pytest.raises(PolicyUnavailable):  # A new run starts, and finds no server.
         stepmine.evaluate(job, overrides=["policy.outage_seconds=0.1"], workspace=workspace)

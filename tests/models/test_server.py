@@ -298,3 +298,30 @@ async def test_a_refusal_of_the_seed_drops_the_seed_alone(refusal):
     assert len(server.bodies) == sent + 1
     assert server.bodies[0].keys() - server.bodies[-1].keys() == {"seed"}
     assert server.bodies[-1]["n"] == REQUEST.n
+
+
+async def test_llama_cpp_is_told_to_keep_the_markers():
+    def llama_cpp(body):
+        text = "a = 1<end>b" if "<end>" in body.get("preserved_tokens", ()) else "a = 1b"
+        choices = [{"index": 0, "text": text, "finish_reason": "length"}]
+        return web.json_response({"choices": choices, "timings": {}})
+
+    request = SampleRequest("x", 0, 9, stop=("<end>",), markers=("<end>", "<output>"))
+    async with serving(intercept=llama_cpp) as server, policy_for(server) as policy:
+        samples = [each for _ in range(2) for each in await policy.sample(request)]
+    assert [(each.text, each.stop) for each in samples] == [("a = 1", "<end>")] * 2
+    assert len(server.bodies) == 3
+
+
+@pytest.mark.parametrize(("is_deterministic", "requests"), [(True, 3), (False, 1)])
+async def test_sglangs_samples_differ_even_if_it_is_deterministic(is_deterministic, requests):
+    def sglang(body):
+        seeds = [body["seed"] + (0 if is_deterministic else i) for i in range(body["n"])]
+        ending = {"finish_reason": "length", "matched_stop": None}
+        choices = [{"index": i, "text": str(seed)} | ending for i, seed in enumerate(seeds)]
+        return web.json_response({"choices": choices})
+
+    info = {"enable_deterministic_inference": is_deterministic}
+    async with serving(intercept=sglang, info=info) as server, policy_for(server) as policy:
+        assert [each.text for each in await policy.sample(REQUEST)] == ["7", "8", "9"]
+    assert len(server.bodies) == requests

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from stepmine import UsageError, load_job
 from stepmine.pipelines.graph import SearchShard, build_pipeline, pipeline_options
 from stepmine.pipelines.work_order import WorkOrder
 from stepmine.runs.kinds.generate import Generate
+from testbed.rig import all_rows, import_simulated
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "deploy/worker.Dockerfile").read_text()
@@ -80,16 +82,12 @@ def test_the_worker_image_has_the_pinned_beam():
     assert f"_sdk:{beam.__version__}\n" in DOCKERFILE
 
 
-def test_the_slurm_script_runs_its_own_share(tmp_path):
-    for name, body in {"vllm": "", "curl": "", "stepmine": 'printf "%s\\n" "$@"'}.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    slurm = {"SLURM_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "3", "SLURM_ARRAY_TASK_COUNT": "8"}
-    arguments = subprocess.check_output(
-        [shutil.which("bash"), ROOT / "deploy/round.sbatch", "round2", "my runs", "my/model"],
-        env=slurm | {"PATH": str(tmp_path)},
-        text=True,
-    ).splitlines()
-    assert arguments[:4] == ["generate", "round2", "--workspace", "my runs"]
-    job = load_job("round2", arguments[5::2])
-    assert (job.run.task, job.run.tasks, job.policy.model) == (3, 8, "my/model")
+def test_a_job_runs_on_a_separate_sdk_harness(mined, tmp_path):
+    """Beam's services listen on every interface, so all this runs in a network of its own."""
+    alone = ["unshare", "--user", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("needs `unshare`, and leave to make namespaces")
+    workspace = import_simulated(tmp_path, 24)
+    command = [*alone, sys.executable, "-m", "testbed.portable", workspace]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=300)
+    assert all_rows(workspace) == all_rows(mined)

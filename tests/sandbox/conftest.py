@@ -5,7 +5,7 @@ from stepmine.sandbox import open_sandbox
 from tests.support.sandboxes import sandbox_spec
 
 
-@pytest.fixture(scope="session", params=["process", "docker"])
+@pytest.fixture(scope="session", params=["process", "bubblewrap", "docker"])
 def backend(request):
     return request.param
 

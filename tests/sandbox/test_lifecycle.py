@@ -14,14 +14,14 @@ import pytest
 from stepmine.sandbox import open_sandbox, server, server_pool
 from stepmine.schemas.errors import SandboxUnavailable
 from stepmine.schemas.records import Status
-from testbed.sandbox_stress import Containers, Processes, alive, stress
+from testbed.sandbox_stress import WATCHES, Containers, Processes, alive, stress
 from tests.support.sandboxes import sandbox_spec
 
 NAP = "import time; time.sleep(0.4); print('awake')"
 
 
 def watch(backend):
-    return Containers() if backend == "docker" else Processes()
+    return WATCHES[backend]()
 
 
 def eventually(find):
@@ -119,7 +119,7 @@ def test_a_killed_worker_leaves_nothing(backend, temporary):
     with psutil.Popen(command, stdout=subprocess.PIPE) as worker:
         try:
             assert worker.stdout.readline() == b"working\n"
-            servers = Containers(worker.pid) if backend == "docker" else Processes(worker.pid)
+            servers = WATCHES[backend](worker.pid)
             roots = [psutil.Process(servers.pid(each)) for each in servers.all()]
             processes = roots + [child for root in roots for child in root.children()]
             assert len(processes) == 4
@@ -154,13 +154,15 @@ async def test_it_refuses_to_start_where_it_cannot_confine(monkeypatch, temporar
     assert not os.listdir(temporary)
 
 
-async def test_a_container_needs_no_landlock_to_keep_steps_apart(monkeypatch):
+@pytest.mark.parametrize("kind", ["bubblewrap", "docker"])
+async def test_a_container_needs_no_landlock_to_keep_steps_apart(monkeypatch, kind):
     sabotage(monkeypatch, "guest.confinement", "= 444, 445, 446", "= 9444, 9445, 9446")
     writable = (
-        "import os\nfor folder in ('/', '/dev', '/dev/shm', '/dev/mqueue', '/etc', '/scratch'):\n"
+        "import os\nfor folder in ('/', '/dev', '/dev/shm', '/dev/mqueue', '/etc', '/scratch',"
+        " '/tmp', '/run', '/var/tmp'):\n"
         "    if os.access(folder, os.W_OK): print(folder)"
     )
-    async with open_sandbox(sandbox_spec("docker")) as sandbox:
+    async with open_sandbox(sandbox_spec(kind)) as sandbox:
         assert (await sandbox.run([writable])).stdout == "/scratch\n"
         assert "PermissionError" in (await sandbox.run(["open('/proc/1/mem')"])).error
         status = (await sandbox.run(["print(open('/proc/self/status').read())"])).stdout

@@ -5,13 +5,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+import transformers
 
 import stepmine
 from testbed.stories.model import untrained
 from testbed.stories.world import make_stories
 
 
-def call_here(function, *arguments, launcher=()):
+def call_here(function, *arguments, processes=None):
     module, _, name = function.partition(":")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -47,3 +48,23 @@ def crammer(stories, tmp_path_factory):
         out = folder / "crammer"
         stepmine.train("policy", model=str(blank), data=folder, out=out, overrides=settings)
     return out
+
+
+@pytest.fixture(scope="session", params=[True], ids=["tied"])
+def base(tmp_path_factory, request):
+    """Its tokenizer lacks the markers, and pads with its end-of-text token."""
+    folder = tmp_path_factory.mktemp("base")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = tokenizer.train_new_from_iterator(["# Step 1: add 2\nx = 1 + 2"], 400)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        tie_word_embeddings=request.param,
+    )
+    transformers.set_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

@@ -30,26 +30,6 @@ QUICK = {
 }
 
 
-@pytest.fixture(scope="module", params=[True], ids=["tied"])
-def base(tmp_path_factory, request):
-    """Its tokenizer lacks the markers, and pads with its end-of-text token."""
-    folder = tmp_path_factory.mktemp("base")
-    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    tokenizer = tokenizer.train_new_from_iterator(["# Step 1: add 2\nx = 1 + 2"], 400)
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer),
-        hidden_size=32,
-        intermediate_size=32,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        tie_word_embeddings=request.param,
-    )
-    transformers.set_seed(0)
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return str(folder)
-
-
 def weights(folder):
     return transformers.AutoModel.from_pretrained(folder).state_dict()
 
@@ -165,10 +145,10 @@ def test_a_round_takes_no_example_from_a_later_one(mined_copy, simulated_server,
         assert [run["round"] for run in record["data"]["manifest"]["lineage"]["runs"]] == taken
 
 
-def test_two_processes_train_one_model(mined, base, tmp_path, monkeypatch):
+def test_two_processes_train_one_set_of_adapters(mined, base, tmp_path, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    settings = QUICK | {"processes": 2}
+    settings = QUICK | {"processes": 2, "lora_rank": 2}
     out = tmp_path / "ppm"
     record = stepmine.train(
         "reward", workspace=mined, model=base, out=out, overrides=settings

@@ -24,6 +24,7 @@ from stepmine.schemas.records import Chat, opening_messages
 from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
 from stepmine.store.workspace import Workspace
+from stepmine.training.hardware import check_hardware
 from stepmine.training.metrics import PairAccuracy
 from stepmine.training.process import require_trainer
 
@@ -106,7 +107,10 @@ def _check(job: Job, store: Workspace) -> None:
             raise UsageError("Set evolve.policy_training.model to the base model to fine-tune.")
         require_trainer(plan.policy_training)
         require_trainer(plan.reward_training)
-        check_model(PolicySpec(model=plan.policy_training.model))
+        check_model(base := PolicySpec(model=plan.policy_training.model))
+        check_hardware(plan.policy_training, base)
+        if plan.reward_from is not None:  # A PPM is as large as the policy that it starts from.
+            check_hardware(plan.reward_training, base)
         _check_template(round_job(job, job.round + 1).policy, plan.policy_training.model)
 
 

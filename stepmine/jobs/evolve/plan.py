@@ -5,6 +5,7 @@ from typing import Any
 
 from stepmine.formats import FORMATS
 from stepmine.jobs.job_file import load_job
+from stepmine.models.gpus import gpu_groups
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import EvaluateSpec, Job
 from stepmine.schemas.model_specs import ModelSpec, PolicySpec
@@ -51,6 +52,15 @@ def round_job(job: Job, round: int) -> Job:
         return load_job(job.model_dump() | settings, overrides)
     except UsageError as error:
         raise UsageError(f"With evolve.by_round.{round}: {error}") from None
+
+
+def on_all_gpus(job: Job) -> Job:
+    """With an engine for each GPU or group of them, unless its round says how many to start."""
+    models = [model for model in (job.policy, job.reward) if model]
+    is_set = "run.processes" in dict(_dotted(job.evolve.by_round.get(job.round, {})))
+    if is_set or job.policy.backend != "vllm" or not (groups := gpu_groups(models)):
+        return job
+    return job.model_copy(update={"run": job.run.model_copy(update={"processes": len(groups)})})
 
 
 def _as_trained(before: PolicySpec) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from stepmine.curation.backlog import Scope, count_problems
 from stepmine.jobs.evaluate import run_evaluation
-from stepmine.jobs.evolve.plan import greedy_job
+from stepmine.jobs.evolve.plan import greedy_job, on_all_gpus
 from stepmine.jobs.export import EmptyExport
 from stepmine.jobs.query import connect
 from stepmine.jobs.train import export_examples, train
@@ -45,7 +45,7 @@ class Stages:
     on_progress: OnStageProgress | None
 
     def generate(self, job: Job) -> dict[str, Any]:
-        plan, title = Generate.plan(self.store, job), f"Round {job.round}"
+        plan, title = Generate.plan(self.store, self._spread(job)), f"Round {job.round}"
         for _ in range(2):  # Only a retry shows a problem to be hopeless.
             result = launch(self.store, plan, self.beam_options, self._watch(title), isolated=True)
             counts, unfinished = result.totals, result.this_call.unfinished(result.totals.done)
@@ -63,7 +63,7 @@ class Stages:
         if not count_problems(self.store, RunSpec(), Scope("eval")):
             return {"pass_at_1": None}
         title = f"Evaluating {job.policy.model}"
-        greedy, watch = greedy_job(job, round, run, limit), self._watch(title)
+        greedy, watch = greedy_job(self._spread(job), round, run, limit), self._watch(title)
         found = run_evaluation(self.store, greedy, self.beam_options, watch, isolated=True)
         _check_failures(title, found.done, found.failed, found.failed)
         return {"pass_at_1": asdict(found.result.accuracy) if found.result else None}
@@ -98,6 +98,9 @@ class Stages:
         found = process.call("stepmine.training.held_out:measure", *arguments)
         validation = asdict(found) if found else {}
         return {"model": spec.model, "data": {"folder": data}, "validation": validation}
+
+    def _spread(self, job: Job) -> Job:
+        return job if self.beam_options else on_all_gpus(job)  # Other runners size their workers.
 
     def _watch(self, title: str) -> OnProgress | None:
         return self.on_progress and partial(self.on_progress, title)

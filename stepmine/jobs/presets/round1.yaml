@@ -1,4 +1,5 @@
-# Bootstrap: a large instruct model, prompted with examples.
+# Bootstrap: a large instruct model, prompted with examples. It needs 4 GPUs of 80 GB:
+#   vllm serve Qwen/Qwen2.5-72B-Instruct --tensor-parallel-size 4
 round: 1
 policy:
   backend: server

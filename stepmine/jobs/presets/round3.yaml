@@ -1,6 +1,7 @@
-# Policy 2, steered by PPM 2:
-#   vllm serve WORKSPACE/models/policy-2 --served-model-name policy-2
-#   vllm serve WORKSPACE/models/ppm-2 --served-model-name ppm-2 --runner pooling --port 8001
+# Policy 2, steered by PPM 2. To share a GPU, start the second server once the first is up:
+#   vllm serve WORKSPACE/models/policy-2 --served-model-name policy-2 --gpu-memory-utilization 0.55
+#   vllm serve WORKSPACE/models/ppm-2 --served-model-name ppm-2 --gpu-memory-utilization 0.35 \
+#     --runner pooling --port 8001
 round: 3
 policy:
   backend: server

@@ -55,6 +55,9 @@ class Completer:
         """The parameters that a server may refuse, and this one has not."""
         self._takes_n = True
         self._names_stops = True
+        self._hides_markers = False
+        """Whether it drops special tokens unless they are listed, as llama.cpp does."""
+        self._shares_seeds: bool | None = None
         self._tokens: dict[int, str] = {}
         """The text of each token that has ended a sample."""
         self._accepted: frozenset[str] | None = None
@@ -77,10 +80,13 @@ class Completer:
 
     async def _sample(self, request: SampleRequest) -> list[Completion]:
         """Return from 1 to `n` completions."""
-        is_exact = self._names_stops or not request.fallback_stop
+        is_exact, was_listed = self._names_stops or not request.fallback_stop, self._hides_markers
         answer = await self._negotiate(
             request if is_exact else replace(request, stop=request.fallback_stop)
         )
+        if request.markers and not was_listed and isinstance(answer, dict) and "timings" in answer:
+            self._hides_markers = True  # Only llama.cpp sends that field.
+            return await self._sample(request)
         try:
             answer = self._as_completions(answer, request)
             for token in stop_tokens(answer) - self._tokens.keys():
@@ -92,7 +98,18 @@ class Completer:
         if is_unnamed and is_exact and request.fallback_stop:
             self._names_stops = False
             return await self._sample(request)
-        return completions
+        is_sglang = len(completions) > 1 and "matched_stop" in answer["choices"][0]
+        return completions[:1] if is_sglang and await self._is_deterministic() else completions
+
+    async def _is_deterministic(self) -> bool:
+        """Such an SGLang gives all `n` samples of a request the same seed."""
+        if self._shares_seeds is None:
+            settings: Any = {}
+            for path in ("/server_info", "/get_server_info"):
+                with suppress(NotFound, Refused):
+                    settings = settings or await self._endpoint.call(path)
+            self._shares_seeds = bool(settings.get("enable_deterministic_inference"))
+        return self._shares_seeds
 
     async def _detokenize(self, token: int) -> str:
         """A tuned model's marker may be a stop token. Empty if the server cannot tell."""
@@ -170,6 +187,7 @@ class Completer:
             "temperature": request.temperature,
             "top_p": request.top_p,
             **({"stop": request.stop} if request.stop else {}),
+            **({"preserved_tokens": request.markers} if self._hides_markers else {}),
             **{name: value for name, value in values.items() if name in optional},
         }
         return await self._endpoint.call(self.path, body | dict(self._extra_body))

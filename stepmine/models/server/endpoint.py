@@ -39,6 +39,10 @@ class Down(Fault):
     """The server takes no requests at all."""
 
 
+class Unreachable(Down):
+    """Nothing takes a connection at the address."""
+
+
 class NotFound(Down):
     """The server has no such path or model."""
 
@@ -132,7 +136,8 @@ class Endpoint:
             ) as response:
                 content = await response.read()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Down(f"cannot connect ({self._reason(error)})") from None
+            kind = Down if isinstance(error, aiohttp.ClientSSLError) else Unreachable
+            raise kind(f"cannot connect ({self._reason(error)})") from None
         except TimeoutError:
             raise TimedOut(f"no answer within {self._session.timeout.total:g} s") from None
         except (aiohttp.ClientError, OSError) as error:

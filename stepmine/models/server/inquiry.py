@@ -3,10 +3,13 @@
 import asyncio
 import logging
 import re
+import time
+from itertools import count
 from typing import cast
 
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
+from stepmine.concurrency import together
 from stepmine.models.common import MESSAGE, ModelInfo
 from stepmine.models.server.chat import ChatCompleter, completer
 from stepmine.models.server.classify import Classifier, StepPooler
@@ -20,6 +23,7 @@ from stepmine.models.server.endpoint import (
     Throttled,
     TimedOut,
     Unauthorized,
+    Unreachable,
     open_endpoints,
 )
 from stepmine.schemas.errors import PolicyUnavailable, RequestRejected, StepmineError, UsageError
@@ -29,6 +33,8 @@ from stepmine.schemas.records import opening_messages
 log = logging.getLogger(__name__)
 
 _SECONDS = 8
+_PAUSE_SECONDS = 1
+_LOADING = ("HTTP 502", "HTTP 503", "the connection broke")
 _COMMIT = re.compile(r"/snapshots/([0-9a-f]{40})\b")
 _retried = retry(
     retry=retry_if_exception(lambda e: isinstance(e, Fault) and not isinstance(e, Down | TimedOut)),
@@ -36,6 +42,36 @@ _retried = retry(
     wait=wait_fixed(0.2),
     reraise=True,
 )
+
+
+async def await_servers(spec: ModelSpec) -> None:
+    """Wait until some endpoint is up, or `startup_seconds` have passed. Nothing else is judged."""
+    deadline = time.monotonic() + spec.startup_seconds
+    async with open_endpoints(spec, min(_SECONDS, spec.timeout_seconds)) as endpoints:
+        for waits in count():
+            if time.monotonic() >= deadline or not all(await together(map(_is_loading, endpoints))):
+                return
+            if not waits:
+                log.warning(
+                    "No %s server answers yet at %s. Loading a model takes minutes, so this waits "
+                    "for up to %g s (%s.startup_seconds).",
+                    spec.section,
+                    endpoints[0].name
+                    + f" or the {len(endpoints) - 1} others" * (len(endpoints) > 1),
+                    *(spec.startup_seconds, spec.section),
+                )
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def _is_loading(endpoint: Endpoint) -> bool:
+    """vLLM refuses connections meanwhile, or takes them and is silent. Others answer with 503."""
+    try:
+        await endpoint.call("models")
+    except (NotFound, Unauthorized, Refused):
+        return False
+    except Fault as fault:
+        return isinstance(fault, Unreachable | TimedOut) or str(fault).startswith(_LOADING)
+    return False
 
 
 async def check_servers(spec: ModelSpec) -> ModelInfo:

@@ -50,6 +50,7 @@ def _engine(spec: ModelSpec) -> Any:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     from vllm import AsyncEngineArgs
+    from vllm.usage.usage_lib import UsageContext
     from vllm.v1.engine.async_llm import AsyncLLM
 
     defaults = {
@@ -60,7 +61,8 @@ def _engine(spec: ModelSpec) -> Any:
     }
     try:
         arguments = AsyncEngineArgs(model=spec.model, **defaults | spec.engine_args)
-        return AsyncLLM.from_engine_args(arguments)
+        # Only as a server does it size its batches to the GPU.
+        return AsyncLLM.from_engine_args(arguments, usage_context=UsageContext.OPENAI_API_SERVER)
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"vLLM does not accept its arguments: {hub.summary(error)} "

@@ -8,7 +8,7 @@ import struct
 import sys
 
 from . import seccomp
-from .settings import MAX_DESCRIPTORS, MAX_SCRATCH_BYTES, GuestFault, Settings
+from .settings import MAX_DESCRIPTORS, MAX_SCRATCH_BYTES, SYSTEM_FILES, GuestFault, Settings
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl, _syscall = _libc.prctl, _libc.syscall
@@ -23,11 +23,6 @@ _MAKE_DIR, _MAKE_FILE, _REFER, _TRUNCATE = 1 << 7, 1 << 8, 1 << 13, 1 << 14
 _READ = _READ_FILE | _READ_DIR
 _WRITE = _WRITE_FILE | _TRUNCATE
 _MANAGE = _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_FILE | _REFER
-
-_SYSTEM = (
-    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store"),
-    *("/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom"),
-)
 
 
 class Confinement:
@@ -107,7 +102,7 @@ def _ruleset(settings: Settings) -> int | None:
     ruleset = _syscall(_CREATE_RULESET, struct.pack("Q", handled), ctypes.c_size_t(8), 0)
     _check(ruleset, "Landlock")
 
-    readable = [*_SYSTEM, *sys.path, os.path.join(sys.base_prefix, "lib")]
+    readable = [*SYSTEM_FILES, *sys.path, os.path.join(sys.base_prefix, "lib")]
     readable += settings.host_files["readable"]
     rules = dict.fromkeys(filter(os.path.exists, readable), _READ)
     rules |= {os.devnull: _READ | _WRITE, ".": _READ | _WRITE | _MANAGE}

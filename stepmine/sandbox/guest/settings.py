@@ -9,6 +9,12 @@ MAX_SCRATCH_BYTES = 32 << 20
 MAX_WRITTEN_BYTES = 256 << 20
 """Written in all, to any descriptor: this also counts files that have no name."""
 
+SYSTEM_FILES = (
+    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store"),
+    *("/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom"),
+)
+"""What a step may read of the host, beside Python and its libraries."""
+
 REPLAY_SLACK = 3
 """A replayed step gets this many times the time limit, so that timing noise cannot fail it."""
 STARVED_SECONDS = 300
