@@ -4,6 +4,7 @@ from .formats.protocol import Format as Format
 from .formats.protocol import MalformedStep as MalformedStep
 from .formats.protocol import Written as Written
 from .jobs.audit import audit as audit
+from .jobs.compact import compact as compact
 from .jobs.convert_reward import convert_reward as convert_reward
 from .jobs.doctor import doctor as doctor
 from .jobs.draft import draft as draft
@@ -50,4 +51,3 @@ from .search.uct import select_child as select_child
 from .search.verifier import Verifier as Verifier
 
 __version__: str
-from .jobs.compact import compact as compact

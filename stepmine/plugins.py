@@ -3,13 +3,14 @@
 import hashlib
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from stepmine.schemas.errors import UsageError
 
@@ -27,12 +28,17 @@ class Plugin(Generic[T]):
     """Set for a file."""
     version: str | None = None
     """For a user's class: its name, and the hash of its file."""
+    arguments: tuple[Any, ...] = ()
 
-    def create(self) -> T:
+    def load(self) -> Any:
+        """The class, or whatever else has its name."""
         module = _load(self.module, self.source)
         if not hasattr(module, self.name):
             raise LookupError(f"{self.module} defines no {self.name}")
-        instance: T = getattr(module, self.name)()
+        return getattr(module, self.name)
+
+    def create(self) -> T:
+        instance: T = self.load()(*self.arguments)
         return instance
 
 
@@ -55,27 +61,13 @@ class Seam(Generic[T]):
 
     def find(self, name: str) -> Plugin[T]:
         """A user's code is run here, so that its faults show before any model loads."""
-        module, _, attribute = self.built_in.get(name, name).rpartition(":")
         if name in self.built_in:
+            module, _, attribute = self.built_in[name].rpartition(":")
             return Plugin(module, attribute)
         self.check_name(name)
-        try:
-            source = Path(module).read_bytes() if module.endswith(".py") else None
-            text = source or Path(str(_load(module, source).__file__)).read_bytes()
-            version = f"{attribute} (sha256 {hashlib.sha256(text).hexdigest()})"
-            plugin = Plugin[T](module, attribute, source, version)
+        with loading(self.key, name):
+            plugin: Plugin[T] = locate(name)
             instance = plugin.create()
-        except FileNotFoundError as error:
-            raise UsageError(
-                f"Cannot load {self.key} {name}: No such file as {error.filename}. "
-                "If a stored run names it, put the file back there, or a link to it."
-            ) from None
-        except Exception as error:
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == module]
-            where = f", line {frames[-1].lineno}" if frames else ""
-            raise UsageError(
-                f"Cannot load {self.key} {name}{where}: {type(error).__name__}: {error}"
-            ) from error
         members = {*vars(self.protocol), *self.protocol.__annotations__}
         if missing := sorted(m for m in members if m[0] != "_" and not hasattr(instance, m)):
             raise UsageError(
@@ -85,6 +77,34 @@ class Seam(Generic[T]):
         if fault := self.fault(instance):
             raise UsageError(f"{self.key} {name} cannot be used: {fault}.")
         return plugin
+
+
+def locate(name: str) -> Plugin[Any]:
+    """The user's `file.py:name` or `package.module:name`."""
+    module, _, attribute = name.rpartition(":")
+    source = Path(module).read_bytes() if module.endswith(".py") else None
+    text = source or Path(str(_load(module, source).__file__)).read_bytes()
+    version = f"{attribute} (sha256 {hashlib.sha256(text).hexdigest()})"
+    return Plugin(module, attribute, source, version)
+
+
+@contextmanager
+def loading(key: str, name: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into an error that names the job's key and the line."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UsageError(
+            f"Cannot load {key} {name}: No such file as {error.filename}. "
+            "If a stored run names it, put the file back there, or a link to it."
+        ) from None
+    except Exception as error:
+        module = name.rpartition(":")[0]
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == module]
+        where = f", line {frames[-1].lineno}" if frames else ""
+        raise UsageError(
+            f"Cannot load {key} {name}{where}: {type(error).__name__}: {error}"
+        ) from error
 
 
 @cache

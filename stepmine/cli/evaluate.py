@@ -61,7 +61,7 @@ def command(
 def _show(evaluation: "Evaluation") -> None:
     own = evaluation.result
     facts = {
-        "Accuracy": f"{_percent(own)}, by {own.selector}" if own else "",
+        "Accuracy": f"{_percent(own)}, by {_name(own.selector)}" if own else "",
         "Over seeds": f"standard deviation {100 * own.seed_sd:.1f} points"
         if own and own.seed_sd is not None
         else "",
@@ -82,7 +82,8 @@ def _show(evaluation: "Evaluation") -> None:
         rows = ([_name(f.selector), _percent(f)] for f in at_budget)
         terminal.show_table(["Selector", f"At N = {own.n}"], rows)
     if len(budgets := sorted({n for _, n in whole})) > 1:
-        names = list(dict.fromkeys([own.selector, "vote", "pass"]))
+        shown = dict.fromkeys([own.selector, "vote", "pass"])
+        names = [name for name in shown if (name, own.n) in whole]
         rows = (
             [f"{n:,}", f"{whole['pass', n].generated_tokens:,.0f}"]
             + [f"{whole[name, n].accuracy.value:.1%}" for name in names]

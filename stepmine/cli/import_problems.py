@@ -39,7 +39,7 @@ UpdateGolds = Annotated[
     bool, typer.Option("--update-golds", help="Replace the golds of problems already imported.")
 ]
 TaskName = Annotated[
-    str, typer.Option(metavar="NAME", help="What judges the golds: math, or file.py:Class.")
+    str, typer.Option(metavar="NAME", help="math, code, any (for a verifier), or file.py:Class.")
 ]
 Encoding = Annotated[
     str | None,

@@ -49,9 +49,7 @@ def command(
     round: Annotated[int, typer.Option(min=1, help="The round that the run belongs to.")] = 1,
     overrides: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A sandbox or policy key: sandbox.packages=pandas."
-        ),
+        typer.Option("--set", metavar="KEY=VALUE", help="A sandbox, task or policy key of a job."),
     ] = None,
     question: problems.Question = None,
     answer: problems.Answer = None,

@@ -32,4 +32,6 @@ def command(
     }
     for (before, after), count in sorted(report.changed_verdicts.items()):
         facts[f"  {before} to {after}"] = f"{count:,}"
+    if report.changed_verifiers:
+        facts["Verifier"] = f"{', '.join(report.changed_verifiers)}, changed since the run was made"
     terminal.show_facts("Regraded", facts)

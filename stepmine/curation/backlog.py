@@ -9,7 +9,7 @@ import pyarrow as pa
 from stepmine.curation.views import named_errors, open_problems
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import RunSpec
-from stepmine.schemas.problem_tables import TRAINABLE
+from stepmine.schemas.problem_tables import DETAILS, TRAINABLE
 from stepmine.store.attempts import Attempt
 from stepmine.store.workspace import Workspace
 
@@ -32,8 +32,8 @@ SELECT problem_id, problem_id IN (SELECT problem_id FROM failed) AS retry
 FROM scope ANTI JOIN done USING (problem_id)
 WHERE md5_number_lower(problem_id) % $tasks = $task
 """
-_PLAN = """
-SELECT problem_id, question, answers, retry, family_id
+_PLAN = f"""
+SELECT problem_id, question, answers, retry, family_id, {DETAILS} AS details
 FROM problems JOIN pending USING (problem_id) LEFT JOIN named USING (problem_id)
 ORDER BY retry, named.place, problem_id
 """

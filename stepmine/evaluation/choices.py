@@ -51,7 +51,7 @@ class Choices:
         return [str(each.end.answer) for each in self.ballots if each.group == chosen.group]
 
     def _chosen(self, name: str) -> Ballot | None:
-        winner = self.selectors[name].winner()
+        winner = self.selectors[name].winner() if name in self.selectors else None
         return None if winner is None else self.ballots[winner]
 
     def _ballot_rows(self) -> Iterator[Row]:

@@ -25,6 +25,8 @@ class Method(ABC):
     is_sampled: ClassVar[bool] = False
     """Whether its solutions are independent, so that any subset is a fair smaller run."""
     is_greedy: ClassVar[bool] = False
+    counts_votes: ClassVar[bool] = False
+    """Whether it must tell which answers are the same."""
     needs_reward: ClassVar[bool] = False
     in_words: ClassVar[bool] = False
     """Whether it writes lines of prose, whatever the job's format, for a discriminator to check."""
@@ -65,10 +67,13 @@ class Method(ABC):
         self, tree: Tree, selection: Selection, ballots: Sequence[Ballot]
     ) -> dict[str, Selector]:
         """Every rule that the tree allows, by name."""
-        vote = Selector.of(ballots, [1.0] * len(ballots), votes=True)
-        found = {"greedy" if self.is_greedy else "vote": vote}
+        found = {}
+        if selection.votes or self.is_greedy:
+            vote = Selector.of(ballots, [1.0] * len(ballots), votes=True)
+            found["greedy" if self.is_greedy else "vote"] = vote
         for aggregation in selection.aggregations:
             scores = [solution_score(tree, ballot.end, aggregation) for ballot in ballots]
             found[f"best:{aggregation}"] = Selector.of(ballots, scores, votes=False)
-            found[f"weighted:{aggregation}"] = Selector.of(ballots, scores, votes=True)
+            if selection.votes:
+                found[f"weighted:{aggregation}"] = Selector.of(ballots, scores, votes=True)
         return found

@@ -12,9 +12,11 @@ from stepmine.search.strategies.deep_thinking import DeepThinking
 from stepmine.search.strategies.sampling import Sampling
 
 
-class SelfConsistency(Method):
+class PassAtK(Method):
+    """It chooses no solution, and counts a problem if any of its samples is correct."""
+
     settings: ClassVar[tuple[str, ...]] = ("evaluate.samples",)
-    selector, is_sampled = "vote", True
+    selector, is_sampled = "pass", True
 
     def budget(self, job: Job) -> int:
         return job.evaluate.samples
@@ -23,7 +25,11 @@ class SelfConsistency(Method):
         return Sampling(selection.n)
 
 
-class Greedy(SelfConsistency):
+class SelfConsistency(PassAtK):
+    selector, counts_votes = "vote", True
+
+
+class Greedy(PassAtK):
     settings = ()
     selector, is_greedy = "greedy", True
 
@@ -31,13 +37,13 @@ class Greedy(SelfConsistency):
         return 1
 
 
-class BestOfN(SelfConsistency):
+class BestOfN(PassAtK):
     settings = ("evaluate.samples", "evaluate.samples_from", "evaluate.aggregation")
     selector, needs_reward = "best:{}", True
 
 
 class WeightedVote(BestOfN):
-    selector = "weighted:{}"
+    selector, counts_votes = "weighted:{}", True
 
 
 class Beam(Method):
@@ -67,6 +73,7 @@ class Mcts(Method):
 
 METHODS: dict[str, Method] = {
     "greedy": Greedy(),
+    "pass_at_k": PassAtK(),
     "self_consistency": SelfConsistency(),
     "best_of_n": BestOfN(),
     "weighted_vote": WeightedVote(),

@@ -26,6 +26,7 @@ from stepmine.search.verifier import Verifier
 class Mutual(Method):
     settings = ("mutual",)
     selector, in_words = "mutual", True
+    counts_votes = True
 
     def budget(self, job: Job) -> int:
         return job.mutual.rollouts

@@ -52,7 +52,7 @@ def doctor(
     if not only_reviews:
         wait_for(_check_sandbox(spec.sandbox, record))
     record.run("grader", checks.grader)
-    if ":" in spec.task.name + spec.search.strategy:
+    if ":" in spec.task.name + spec.search.strategy or spec.task.verifier:
         record.run("classes", checks.classes, spec)
     for model in (None if job is None or only_reviews else spec.policy, spec.discriminator):
         if model:

@@ -55,7 +55,7 @@ def import_problems(
         no_answers: Take the questions alone, with no golds.
         update_golds: Give problems that are already in the workspace the golds of these files.
         encoding: The text encoding of `files`, such as `mac_roman`. By default it is detected.
-        task: What judges the golds: `math`, or a class of your own as in a job's `task.name`.
+        task: What reads the golds, as in a job's `task.name`: `math`, `code`, `any` or a class.
         options: The column with a multiple-choice question's options, or a column for each.
         ignore: Columns that are no part of the problem, whatever their names suggest.
         gold_is: How a gold points at an option: `letter`, `value`, `index0` or `index1`.

@@ -20,7 +20,7 @@ from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.run_states import note_size
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import MATH, TASKS
+from stepmine.tasks import MATH, TASKS, job_task
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,69}")
 _POLICY_KEYS = [
@@ -100,20 +100,25 @@ def import_solutions(
         name: Of the run, after `solutions-`, and of the problem set.
         first_error: The column with each solution's first wrong step: from 0, or -1 for none.
         lists: Whether a list of strings is `steps` or `texts`. By default it is detected.
-        overrides: Keys of a job's `sandbox` and `policy`, as in `load_job`.
+        overrides: Keys of a job's `sandbox`, `task` and `policy`, as in `load_job`.
     """
     if not _NAME.fullmatch(name):
         raise UsageError(f"--name takes up to 70 letters, digits, `.`, `_` and `-`, not {name!r}.")
     if lists not in (None, "steps", "texts"):
         raise UsageError(f"--lists must be steps or texts, not {lists!r}.")
     keys = (key.partition("=")[0].strip() for key in overrides)
-    if unused := [key for key in keys if not (key.startswith("sandbox.") or key in _POLICY_KEYS)]:
+    if unused := [
+        key for key in keys if not (key.startswith(("sandbox.", "task.")) or key in _POLICY_KEYS)
+    ]:
         raise UsageError(
-            f"An import has no use for {unused[0]}. --set takes the keys of a job's `sandbox`, and "
-            f"{', '.join(_POLICY_KEYS)}."
+            f"An import has no use for {unused[0]}. --set takes the keys of a job's `sandbox` and "
+            f"`task`, and {', '.join(_POLICY_KEYS)}."
         )
     policy = {"model": _ORIGIN, "format": format}
-    job = load_job({"round": round, "task": {"name": task}, "policy": policy}, overrides)
+    job = load_job(
+        {"round": round, "task": {} if task == MATH else {"name": task}, "policy": policy},
+        overrides,
+    )
     request = import_request(
         files,
         question=question,
@@ -132,6 +137,7 @@ def import_solutions(
         columns=columns,
         sheet=sheet,
     ).recalling(workspace)
+    job_task(job)  # A verifier that cannot be loaded stops this before anything is stored.
     written_in = FORMATS.find(job.policy.format).create()
     readers = [
         SolutionReader(written_in, request.options_for(source), solution, first_error, lists)

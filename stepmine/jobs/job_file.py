@@ -15,7 +15,7 @@ from stepmine.curation.recipe import packaged_recipes
 from stepmine.formats import FORMATS
 from stepmine.formats.templates import packaged_templates
 from stepmine.schemas.errors import UsageError
-from stepmine.schemas.job import Job, ProseSpec
+from stepmine.schemas.job import ANY, Job, ProseSpec
 from stepmine.search.strategies import MUTUAL, STRATEGIES
 from stepmine.tasks import TASKS
 
@@ -26,7 +26,8 @@ S = TypeVar("S", bound=BaseModel)
 
 _PRESETS = Path(__file__).parent / "presets"
 _MAX_BYTES = 1 << 20
-_SEAMS = (FORMATS, TASKS, STRATEGIES)
+_CODE_KEYS = (FORMATS.key, TASKS.key, STRATEGIES.key, "task.verifier")
+"""Each may name a file of the user's."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -79,11 +80,11 @@ def _settings(job: JobSource, overrides: Overrides) -> tuple[str, Mapping[str, A
 
 
 def _checked(name: str, settings: Mapping[str, Any]) -> Job:
-    spec = validated(Job, _with_format_defaults(settings), (), name)
+    spec = validated(Job, _with_defaults(settings), (), name)
     TASKS.check_name(spec.task.name)
     STRATEGIES.check_name(spec.search.strategy, MUTUAL)
     # A manifest names these files to later commands, which may run in any folder.
-    named = {seam.key: attrgetter(seam.key)(spec) for seam in _SEAMS}
+    named = {key: attrgetter(key)(spec) or "" for key in _CODE_KEYS}
     files = {key: os.path.abspath(own) for key, own in named.items() if ".py:" in own}
     return validated(Job, spec.model_dump(exclude_unset=True), files, name)
 
@@ -104,12 +105,25 @@ def _overridden(settings: Mapping[str, Any], overrides: Overrides) -> Mapping[st
     return settings
 
 
-def _with_format_defaults(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_defaults(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Those of the task, and then those of the format, which the task may have chosen."""
+    verified = ANY if _text(settings, "task.verifier") else None
+    if task := _text(settings, TASKS.key) or verified:
+        settings = _under(settings, TASKS.find(task).create().defaults)
+    if format := _text(settings, FORMATS.key):
+        settings = _under(settings, FORMATS.find(format).create().defaults)
+    return settings
+
+
+def _text(settings: Mapping[str, Any], dotted: str) -> str | None:
+    section, key = dotted.split(".")
+    value = own.get(key) if isinstance(own := settings.get(section), Mapping) else None
+    return value if isinstance(value, str) else None
+
+
+def _under(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> Mapping[str, Any]:
     """A section that is not keys and values is left for validation to refuse."""
-    policy = settings.get("policy")
-    if not isinstance(policy, Mapping) or not isinstance(name := policy.get("format"), str):
-        return settings
-    for dotted, value in FORMATS.find(name).create().defaults.items():
+    for dotted, value in defaults.items():
         section, key = dotted.split(".")
         if isinstance(own := settings.get(section, {}), Mapping):
             settings = {**settings, section: {key: value, **own}}
@@ -153,7 +167,7 @@ def _read(path: Path) -> dict[str, Any]:
             section[key] = anchored(section[key], packaged)
 
     anchor(settings, "problems")
-    for section, key in (seam.key.split(".") for seam in _SEAMS):
+    for section, key in (dotted.split(".") for dotted in _CODE_KEYS):
         if isinstance(own := settings.get(section), dict) and ".py:" in str(own.get(key)):
             anchor(own, key)
     anchor(settings.get("policy"), "prompt_file", packaged_templates())

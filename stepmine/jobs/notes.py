@@ -25,7 +25,7 @@ def prepare_notes(
     taken = {
         "round": round,
         "policy.format": stored["policy"]["format"],
-        "task.name": stored["task"]["name"],
+        "task": stored["task"],
     }
     if isinstance(overrides, Mapping):
         spec = load_job(job, {**overrides, **taken})

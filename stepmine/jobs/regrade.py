@@ -26,6 +26,8 @@ class RegradeReport:
     trajectories: int
     changed_verdicts: Mapping[tuple[str, str], int]
     """How many trajectories went from one verdict to another."""
+    changed_verifiers: tuple[str, ...] = ()
+    """Those whose files have changed since a run was made with them."""
 
 
 def regrade(
@@ -86,7 +88,9 @@ async def _regrade(
                 retire(store, attempt, is_rewritten)
             problems += len(draft.problems)
             trajectories += draft.totals["trajectories"]
-    return RegradeReport(problems, trajectories, dict(changes))
+    return RegradeReport(
+        problems, trajectories, dict(changes), tuple(sorted(regrader.changed_verifiers))
+    )
 
 
 def _differ(old: Tables, new: Tables) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stepmine.concurrency import together
-from stepmine.schemas.protocols import Grader
+from stepmine.schemas.protocols import ProblemGrader, as_grade
 from stepmine.schemas.records import USABLE, Status, Verdict
 from stepmine.search.expander import Expander
 from stepmine.search.tree import Node, Tree
@@ -37,7 +37,7 @@ class _Completion:
 class Completer:
     """The expander writes with no sight of the golds, which only the grader is given."""
 
-    def __init__(self, expander: Expander, grader: Grader, golds: Sequence[str]) -> None:
+    def __init__(self, expander: Expander, grader: ProblemGrader, golds: Sequence[str]) -> None:
         self._expander, self._tree = expander, expander.tree
         self._grader, self._golds = grader, golds
         self._verdicts: dict[str | None, Verdict] = {None: Verdict.NO_ANSWER}
@@ -50,7 +50,9 @@ class Completer:
             going = await self._step(going)
         answers = [a for a in dict.fromkeys(c.answer for c in everyone) if a not in self._verdicts]
         verdicts = await together(self._grader.grade(self._golds, str(a)) for a in answers)
-        self._verdicts.update(zip(answers, map(Verdict, verdicts), strict=True))
+        self._verdicts.update(
+            zip(answers, (as_grade(each).verdict for each in verdicts), strict=True)
+        )
         results = defaultdict(list)
         for each in everyone:
             each.at.rollouts_ended += 1

@@ -30,11 +30,11 @@ _WRAPPERS = frozenset(
 def flags(tree: Tree, leaf: Node, evidence: Evidence, corroborated: Container[Node]) -> list[str]:
     path, is_correct = tree.path(leaf), leaf.verdict == Verdict.CORRECT
     code = "\n".join(source(step) for step in path if not step.error)
-    has_code = leaf.action.is_code or any(step.code for step in path)
+    should_print = leaf.owes_output and (leaf.action.is_code or any(step.code for step in path))
     raised = {
         "disputed": leaf.disputed,
-        "unprinted": has_code and leaf.answer is not None and not leaf.printed_agrees,
-        "literal": prints_a_literal(code),
+        "unprinted": should_print and leaf.answer is not None and not leaf.printed_agrees,
+        "literal": leaf.owes_output and prints_a_literal(code),
         "repetitive": is_repetitive([step.text for step in path]),
         "fluke": evidence.is_fluke(leaf),
         "raised": any(step.error for step in path),

@@ -1,10 +1,11 @@
 """Labelling finished trees. Answers are chosen first; only then is a gold looked at."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stepmine.evaluation.choices import Choices
 from stepmine.labeling.rows import done_rows
-from stepmine.schemas.protocols import Grader, Sandbox
+from stepmine.schemas.protocols import Sandbox, Task
 from stepmine.schemas.records import Problem, Rows, Selection
 from stepmine.search.corroboration import corroborated
 from stepmine.search.seeds import derive_seed
@@ -17,7 +18,7 @@ async def labelled_rows(
     problem: Problem,
     trees: Sequence[Tree],
     prompt_tokens: int,
-    grader: Grader,
+    task: Task,
     selection: Selection | None,
     sandbox: Sandbox | None = None,
 ) -> Rows:
@@ -28,10 +29,11 @@ async def labelled_rows(
     rows: Rows = {"ballots": [], "choices": [], "curves": []} if selection else {}
     for index, tree in enumerate(trees):
         seed = derive_seed(problem.problem_id, index)
-        choices = await Choices.of(tree, selection, grader.same, seed) if selection else None
+        choices = await Choices.of(tree, selection, task.same, seed) if selection else None
         for leaf in tree.forget_rewards():
             golds = problem.answers or (choices.consensus(leaf) if choices else ())
-            tree.end_rollout(leaf, await GoldVerifier(grader, problem.question, golds)(leaf))
+            verifier = GoldVerifier(task, replace(problem, answers=tuple(golds)))
+            tree.end_rollout(leaf, await verifier(leaf))
         if choices:
             key = {"run": run, "problem_id": problem.problem_id, "tree": index}
             for table, own in choices.rows(bool(problem.answers), seed).items():

@@ -12,7 +12,7 @@ from stepmine.schemas.records import USABLE, Action, Problem, Rows, Status, Verd
 from stepmine.search.evidence import Evidence, leaf_counts
 from stepmine.search.tree import Node, Tree
 
-_WORKING = ("children", "sampled", "closed", "step", "outputs", "printed_as")
+_WORKING = ("children", "sampled", "closed", "step", "outputs", "printed_as", "scored", "successes")
 _STORED = [each.name for each in fields(Node) if each.name not in _WORKING]
 _SAMPLED = (
     "text", "generated_tokens", "stdout", "error", "effect", "duplicate_of", "terminal", "answer",

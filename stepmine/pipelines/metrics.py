@@ -5,10 +5,11 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
-from typing import Any
+from typing import Any, cast
 
 from stepmine.pipelines.tools import Tools
-from stepmine.schemas.records import Completion, SampleRequest
+from stepmine.schemas.protocols import Task
+from stepmine.schemas.records import Completion, Problem, SampleRequest
 
 Counts = defaultdict[str, float]
 
@@ -21,7 +22,7 @@ def metered(tools: Tools, counts: Counts) -> Tools:
 
     return replace(
         tools,
-        task=timed(tools.task, "grader"),
+        task=cast(Task, _TimedTask(tools.task, "grader_seconds", counts)),
         sandbox=timed(tools.sandbox, "sandbox"),
         reward_model=timed(tools.reward_model, "reward"),
         generators={
@@ -54,6 +55,11 @@ class _Timed:
             self._waiting -= 1
             if not self._waiting:
                 self._counts[self._counter] += time.monotonic() - self._since
+
+
+class _TimedTask(_Timed):
+    def for_problem(self, problem: Problem) -> _Timed:
+        return _Timed(self._tool.for_problem(problem), self._counter, self._counts)
 
 
 class _TimedPolicy(_Timed):

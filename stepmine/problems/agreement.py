@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 
 from stepmine.concurrency import wait_for
-from stepmine.schemas.protocols import Grader, Task
+from stepmine.schemas.protocols import ProblemGrader, Task
 
 Golds = tuple[str, ...]
 _AT_ONCE = 256
@@ -25,7 +25,7 @@ async def _agreeing(task: Task, pairs: list[tuple[Golds, Golds]]) -> set[tuple[G
     return found
 
 
-async def _agree(grader: Grader, first: Golds, second: Golds) -> bool:
+async def _agree(grader: ProblemGrader, first: Golds, second: Golds) -> bool:
     same = [[await grader.same(one, other) for other in second] for one in first]
     first_within, second_within = all(map(any, same)), all(map(any, zip(*same, strict=True)))
     return (first_within and (second_within or _is_choice(second))) or (

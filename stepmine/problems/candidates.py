@@ -29,6 +29,9 @@ from stepmine.problems.rows import (
     to_json,
 )
 from stepmine.problems.sources import Source
+from stepmine.problems.task_rows import read_by_task, with_tasks_columns
+from stepmine.schemas.problem_tables import GOLD_IS_JSON
+from stepmine.schemas.protocols import RowReader
 
 SAMPLE_ROWS = 200
 _MAX_LATE_ROWS = 100
@@ -68,7 +71,9 @@ class ProblemFile:
             raise UnreadableFile(_why_no_rows(first, file.format))
         self.source, self.format = source.name, file.format
         self.problem_set = options.name or source.set_name
+        self._reader = options.task if isinstance(options.task, RowReader) else None
         try:
+            options = with_tasks_columns(self._reader, sample, options) if self._reader else options
             self.layout = detect_layout(sample, options)
         except UnreadableFile as fault:
             if options.are_recalled:
@@ -79,7 +84,9 @@ class ProblemFile:
         recalled = [options.recall_note] if options.are_recalled else []
         self._notes = [*recalled, *file.warnings, *layout_notes(sample, self.layout, options)]
         delimiter = file.header.delimiter if file.header else ""
-        self._golds = options.task and GoldReader.detect(sample, self.layout, options, delimiter)
+        self._golds = None
+        if options.task and not self._reader:
+            self._golds = GoldReader.detect(sample, self.layout, options, delimiter)
 
     def __iter__(self) -> Iterator[Candidate]:
         return map(self.candidate, self._rows)
@@ -115,6 +122,10 @@ class ProblemFile:
                 raise Rejection(Reason.PICTURE, "a part of its message is a picture")
             check_no_picture(question, cells, parts.pictures)
             answers = self._golds.read(cells, question, options, notes) if self._golds else []
+            if self._reader:
+                question, gold = read_by_task(self._reader, question, cells, self.layout.answer)
+                key, answers = problem_id(_checked(question)), [gold]
+                bare = None if question == asked else problem_id(asked)
         except Rejection as rejection:
             known = Candidate(*origin, key, question, metadata=metadata, bare_id=bare)
             return _rejected(known, rejection)
@@ -150,6 +161,8 @@ class ProblemFile:
             del others[self.layout.question[0]]
         if self.layout.answer and self.layout.answer_kind is AnswerKind.ANSWERS:
             others.pop(self.layout.answer[0], None)
+        if self._reader and not isinstance(first_filled(cells, self.layout.answer), str):
+            others[GOLD_IS_JSON] = True
         return to_json(others)
 
 

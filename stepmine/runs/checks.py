@@ -23,7 +23,7 @@ from stepmine.schemas.records import Verdict
 from stepmine.schemas.review_spec import ReviewerSpec
 from stepmine.search.strategies import MUTUAL, STRATEGIES
 from stepmine.store.workspace import MARKER, Workspace, unique_name
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 from stepmine.tasks.math import open_grader
 
 _QUESTION = "What is 17 plus 25?"
@@ -77,7 +77,8 @@ def _writes_in_words(job: Job) -> bool:
 
 
 def classes(job: Job) -> str:
-    found = [TASKS.find(job.task.name).name]
+    task = job_task(job)
+    found = [job.task.verifier.rpartition(":")[2] if job.task.verifier else task.name]
     found += [] if job.search.strategy == MUTUAL else [STRATEGIES.find(job.search.strategy).name]
     return f"{' and '.join(found)} can be loaded"
 

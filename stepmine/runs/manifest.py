@@ -16,12 +16,11 @@ from stepmine.runs.plan import RunPlan
 from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.identity import Identity, changed, identity
-from stepmine.schemas.job import Job
+from stepmine.schemas.job import Job, TaskSpec
 from stepmine.search.generator import SOLVE
 from stepmine.store.manifests import IMPORT, find_manifest, holds_data, manifest_path, read_manifest
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
-from stepmine.tasks.math import GRADER_VERSION
+from stepmine.tasks import TASKS, grader_version
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ def new_manifest(kind: str, run: str, settings: Mapping[str, Any]) -> dict[str, 
         "kind": kind,
         "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "stepmine_version": __version__,
-        "grader_version": GRADER_VERSION,
+        "grader_version": grader_version(TaskSpec.model_validate(settings.get("task", {}))),
         "job": settings,
     }
 
@@ -123,8 +122,8 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
         )
     if stored["grader_version"] != manifest["grader_version"]:
         log.warning(
-            "Round %d was started with another version of the grader. If you have not yet, run "
-            "`stepmine regrade --round %d`, so that one version has graded all of it.",
+            "Round %d was started with another version of the grader or verifier. If you have not "
+            "yet, run `stepmine regrade --round %d`, so that one version has graded all of it.",
             round,
             round,
         )

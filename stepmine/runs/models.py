@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from stepmine.formats import Format
+from stepmine.formats import RSTAR, Format
+from stepmine.formats.prose import BOX_IT
 from stepmine.formats.templates import QUESTION, packaged_templates
 from stepmine.models.calibration import read_calibration
 from stepmine.pipelines.tools import GeneratorSetup, RewardSetup, Toolset
@@ -21,6 +22,7 @@ from stepmine.search.generator import SOLVE
 from stepmine.search.scoring import AGGREGATIONS
 from stepmine.store.models import OWN_NAME, model_folder
 from stepmine.store.workspace import Workspace
+from stepmine.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +46,19 @@ def prompts(job: Job, spec: PolicySpec, format: Format, in_words: bool) -> dict[
         raise UsageError(f"The format {spec.format} offers tools, so it needs policy.api: chat.")
     if job.search.answer == "output" and format.conversational:
         raise UsageError(f"In {spec.format} the answer is the last box. Leave search.answer out.")
+    task = TASKS.find(job.task.name).create()
+    if job.search.answer == "output" and not task.answer_is_printed:
+        raise UsageError(f"In {job.task.name} no output is the answer. Leave search.answer out.")
     if spec.prompt_file:
         return {SOLVE: _read_prompt(spec.prompt_file, "policy.prompt_file", packaged_templates())}
     bootstrap = format.chat_prompt if spec.is_chat else format.bootstrap_prompt
+    if task.instruction is not None:
+        if spec.prompt == "bootstrap" and job.policy.format == RSTAR:
+            raise UsageError(
+                f"The examples in {RSTAR}'s prompt are of math. For the task {job.task.name}, set "
+                "policy.prompt_file, or use the format fenced, tool_calls or prose."
+            )
+        bootstrap = bootstrap.replace(f" {BOX_IT}", f" {task.instruction}".rstrip())
     named = {"bootstrap": bootstrap, "tuned": format.tuned_prompt, "question": QUESTION}
     return {SOLVE: named[spec.prompt]}
 

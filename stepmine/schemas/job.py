@@ -33,7 +33,14 @@ class SearchSpec(Spec):
 
 
 MethodName = Literal[
-    "greedy", "self_consistency", "best_of_n", "weighted_vote", "beam", "mcts", "mutual"
+    "greedy",
+    "pass_at_k",
+    "self_consistency",
+    "best_of_n",
+    "weighted_vote",
+    "beam",
+    "mcts",
+    "mutual",
 ]
 RunName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
 
@@ -132,8 +139,33 @@ class RetrievalSpec(Spec):
         return self
 
 
+ANY = "any"
+"""The task whose golds only the user's verifier understands."""
+
+
 class TaskSpec(Spec):
     name: str = "math"
+    verifier: Resumable[str | None] = None
+    threshold: float = Field(default=1.0, allow_inf_nan=False)
+    min_score: float = Field(default=0.0, allow_inf_nan=False)
+    max_score: float = Field(default=1.0, allow_inf_nan=False)
+    timeout_seconds: Operational[Seconds] = 10
+
+    @model_validator(mode="before")
+    @classmethod
+    def _verifiers_task(cls, settings: Any) -> Any:
+        has_verifier = isinstance(settings, dict) and settings.get("verifier")
+        return {"name": ANY} | settings if has_verifier else settings
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.name == ANY) != bool(self.verifier):
+            raise ValueError(f"the task {ANY} needs a verifier, and no other task takes one")
+        if self.verifier and ":" not in self.verifier:
+            raise ValueError("give the verifier as file.py:function or package.module:function")
+        if not self.min_score < self.threshold <= self.max_score:
+            raise ValueError("threshold must be above min_score, and no more than max_score")
+        return self
 
 
 SandboxBackend = Literal["process", "bubblewrap", "docker"]

@@ -46,3 +46,15 @@ IMPORT_TABLES = {**PROBLEM_TABLES, "held_out": HELD_OUT}
 
 TRAINABLE = "role = 'train' AND eval_match IS NULL AND gold_conflict IS NULL AND misread IS NULL"
 """The SQL condition on `problems` for what `generate` and training recipes may take."""
+
+GOLD_IS_JSON = "gold_is_json"
+"""The key of `metadata` which says that the gold was no text in its file, and is stored as JSON."""
+_DETAILED = "|".join(("data_source", "extra_info", GOLD_IS_JSON))
+DETAILS = f"""
+CASE WHEN regexp_matches(metadata, '"({_DETAILED})"') THEN json_object(
+    'data_source', coalesce(metadata ->> 'data_source', problem_set),
+    'extra_info', metadata -> 'extra_info',
+    '{GOLD_IS_JSON}', metadata -> '{GOLD_IS_JSON}'
+) ELSE json_object('data_source', problem_set) END::VARCHAR
+"""
+"""`Problem.details`, as SQL on `problems`."""

@@ -1,13 +1,15 @@
 """What the search needs of its tools. Implementations retry their own faults, then raise."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from stepmine.schemas.records import (
     Completion,
     Execution,
+    Grade,
+    Problem,
     SampleRequest,
     ScoreRequest,
     Step,
@@ -74,8 +76,29 @@ def grader_for(grader: Grader, question: str) -> Grader:
     return for_question(question) if for_question else grader
 
 
-class Task(Grader, Protocol):
+class ProblemGrader(Protocol):
+    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict | Grade:
+        """As `Grader.grade`. To give a score as well, return `Grade(verdict, reward=...)`."""
+
+    async def same(self, first: str, second: str) -> bool:
+        """As `Grader.same`."""
+
+
+def as_grade(result: Verdict | Grade) -> Grade:
+    return result if isinstance(result, Grade) else Grade(Verdict(result))
+
+
+class Task(ProblemGrader, Protocol):
     """What counts as a right answer. During a search, only `grade` is shown a gold."""
+
+    compares_answers: bool = True
+    """Whether `same` can tell that two answers are one. Votes need that."""
+    answer_is_printed: bool = True
+    """Whether a solution's code is meant to print its answer, and can be checked against it."""
+    instruction: str | None = None
+    """How to give the answer, in place of a built-in prompt's sentence that asks for a box."""
+    defaults: Mapping[str, Any] = {}
+    """Defaults of the job that differ in this task, by their dotted keys."""
 
     def open(self) -> AbstractAsyncContextManager[object]:
         """Start what `grade` and `same` need. It is entered once, before they are called."""
@@ -89,9 +112,25 @@ class Task(Grader, Protocol):
     def answer(self, steps: Sequence[Step]) -> str | None:
         """The answer that a finished solution gives, if any."""
 
+    def for_problem(self, problem: Problem) -> ProblemGrader:
+        """What grades this problem's answers, for a task that must know more than its golds."""
+        return self
+
     @abstractmethod
-    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
-        """As `Grader.grade`. Say WRONG only when sure: it makes a rejected example."""
+    async def grade(self, golds: Sequence[str], predicted: str) -> Verdict | Grade:
+        """As `ProblemGrader.grade`. Say WRONG only when sure: it makes a rejected example."""
 
     async def same(self, first: str, second: str) -> bool:
         return first == second
+
+
+@runtime_checkable
+class RowReader(Protocol):
+    """A task whose golds are no short texts, and which reads them from an imported row itself."""
+
+    question_columns: tuple[str, ...]
+    gold_columns: tuple[str, ...]
+    """The names to look for, the likeliest first. With none, the importer's own are tried."""
+
+    def read(self, question: str, gold: Any, row: Mapping[str, Any]) -> tuple[str, str]:
+        """The question to ask and the gold to store. ValueError rejects the row."""

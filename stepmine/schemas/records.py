@@ -104,6 +104,8 @@ class Grade:
     """Whether the answer was shown to equal that output, or to be among the values printed."""
     printed_as: str | None = None
     """That value, as it was printed."""
+    reward: float | None = None
+    """From -1 to 1, if the solution has a score. Else its verdict gives the reward."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,6 +227,8 @@ class Problem:
     failed_before: bool = False
     family_id: str = ""
     """The question that this one rewrites, else its own id."""
+    details: str = "{}"
+    """What a reward function is told of its row, as JSON: see `problem_tables.DETAILS`."""
 
 
 Aggregation = Literal["product", "min", "last", "mean"]
@@ -242,6 +246,8 @@ class Selection:
     """The method's own rule. Every other rule that the tree allows is stored beside it."""
     aggregations: tuple[Aggregation, ...] = ()
     """Those that the reward model supports, the run's own first."""
+    votes: bool = True
+    """Whether the task can tell which answers are the same, so that they can be counted."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -155,7 +155,8 @@ class Evidence:
     def printed_nothing(self, leaf: Node) -> bool:
         """Whether a solution ran code, and saw no result of it."""
         has_run = any(step.action in (Action.RUN, Action.CELL) for step in self._tree.path(leaf))
-        return has_run and all(output.strip() in ("", "None") for output in leaf.outputs)
+        is_silent = all(output.strip() in ("", "None") for output in leaf.outputs)
+        return leaf.owes_output and has_run and is_silent
 
     @cached_property
     def _wrong_with_output(self) -> Counter[Node]:

@@ -56,6 +56,10 @@ class Node:
     """The `stdout` of each step up to this one that printed."""
     printed_as: str | None = None
     """The value among those outputs that is the answer."""
+    scored: float | None = None
+    """The reward that the grader gave its answer, if that was more than a verdict."""
+    successes: int = 0
+    """Those of its visits that ended in a correct answer."""
 
     @property
     def code(self) -> str:
@@ -76,7 +80,23 @@ class Node:
     @property
     def reward(self) -> float | None:
         """What a rollout that ends here earns, or None if its answer could not be graded."""
-        return DEAD_END_REWARD if self.verdict is None else REWARDS.get(self.verdict)
+        if self.verdict is None:
+            return DEAD_END_REWARD
+        reward = REWARDS.get(self.verdict)
+        return reward if reward is None or self.scored is None else self.scored
+
+    @property
+    def has_only_failed(self) -> bool:
+        return self.visits > 0 and not self.successes
+
+    @property
+    def has_never_failed(self) -> bool:
+        return self.visits == self.successes > 0
+
+    @property
+    def owes_output(self) -> bool:
+        """Whether its task wants code to print the answer. That is known once it is graded."""
+        return self.printed_verdict is not None
 
     @property
     def disputed(self) -> bool:
@@ -91,6 +111,7 @@ class Node:
         """Store a grade. It earns no reward until a rollout ends here."""
         self.verdict, self.printed_verdict = grade.verdict, grade.printed_verdict
         self.printed_agrees, self.printed_as = grade.printed_agrees, grade.printed_as
+        self.scored = grade.reward
 
 
 class Tree:
@@ -152,6 +173,7 @@ class Tree:
                 node.closed = all(child.closed for child in node.children)
             else:
                 node.visits += 1
+                node.successes += leaf.verdict == Verdict.CORRECT
                 node.reward_sum += reward
                 node.closed = False
 
@@ -164,6 +186,7 @@ class Tree:
         ends = self.ends()
         for node in self.nodes:
             node.rollouts_ended, node.visits, node.reward_sum, node.closed = 0, 0, 0.0, False
+            node.successes = 0
         return ends
 
     @property

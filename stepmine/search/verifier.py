@@ -1,12 +1,12 @@
 """Verifiers: the only place where a gold answer meets a tree."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from more_itertools import unique_everseen
 
-from stepmine.schemas.protocols import Grader, grader_for
-from stepmine.schemas.records import Grade, Verdict
+from stepmine.schemas.protocols import Task, as_grade
+from stepmine.schemas.records import Grade, Problem, Verdict
 from stepmine.search.outputs import printed_values
 from stepmine.search.tree import Node
 
@@ -22,26 +22,36 @@ class Verifier(Protocol):
 class GoldVerifier:
     """Grades each answer once, and with it the output that the code printed."""
 
-    def __init__(self, grader: Grader, question: str, golds: Sequence[str]) -> None:
-        self._grader = grader_for(grader, question)
-        self._golds = golds
+    def __init__(self, task: Task, problem: Problem) -> None:
+        self._grader, self._golds = task.for_problem(problem), problem.answers
+        self._checks_output = task.answer_is_printed
 
     async def __call__(self, leaf: Node) -> Grade | None:
         if not leaf.terminal:
             return None
         if leaf.verdict is not None:
-            return Grade(leaf.verdict, leaf.printed_verdict, leaf.printed_agrees, leaf.printed_as)
-        verdict, on_output = await self._verdict(leaf.answer), await self._verdict(leaf.printed)
+            printing = leaf.printed_verdict, leaf.printed_agrees, leaf.printed_as
+            return Grade(leaf.verdict, *printing, leaf.scored)
+        grade = await self._grade(leaf.answer)
+        if not self._checks_output:
+            return Grade(grade.verdict, reward=grade.reward)
+        return replace(await self._with_output(leaf, grade.verdict), reward=grade.reward)
+
+    async def _with_output(self, leaf: Node, verdict: Verdict) -> Grade:
+        on_output = await self._verdict(leaf.printed)
         if (verdict, on_output) == (Verdict.WRONG, Verdict.CORRECT):
             return Grade(verdict, on_output, printed_agrees=False)
         value = await self._among_printed(leaf, verdict)
         agrees = value is not None or await self._agree(leaf, {verdict, on_output})
         return Grade(verdict, on_output, agrees, value)
 
-    async def _verdict(self, answer: str | None) -> Verdict:
+    async def _grade(self, answer: str | None) -> Grade:
         if answer is None:
-            return Verdict.NO_ANSWER
-        return Verdict(await self._grader.grade(self._golds, answer))
+            return Grade(Verdict.NO_ANSWER)
+        return as_grade(await self._grader.grade(self._golds, answer))
+
+    async def _verdict(self, answer: str | None) -> Verdict:
+        return (await self._grade(answer)).verdict
 
     async def _among_printed(self, leaf: Node, verdict: Verdict) -> str | None:
         """The last value printed that is the answer. Only a correct one may be spelt otherwise."""

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stepmine.schemas.records import Action
@@ -32,10 +33,11 @@ class Working:
 
     @classmethod
     def of(cls, tree: Tree, leaf: Node) -> "Working":
-        try:
-            return _Analysis(tree, leaf).working()
-        except RecursionError:
-            return cls(None, (), "", ())
+        """Empty for a task whose answer is not what the code computes."""
+        with suppress(RecursionError):
+            if leaf.owes_output:
+                return _Analysis(tree, leaf).working()
+        return cls(None, (), "", ())
 
     def is_independent_of(self, other: "Working") -> bool:
         """A step that both share, or the same code under other names, would agree with itself."""

@@ -36,6 +36,7 @@ _PLAN = pa.schema(
         "answers": pa.list_(pa.string()),
         "retry": pa.bool_(),
         "family_id": pa.string(),
+        "details": pa.string(),
     }
 )
 
@@ -110,8 +111,8 @@ class Launch:
         with self.workspace.reader(self._path("plan")) as file:
             rows = pq.ParquetFile(file, metadata=self._plan_footer).read_row_group(index)
         return [
-            Problem(key, question, tuple(answers or ()), retry, family_id)
-            for key, question, answers, retry, family_id in map(dict.values, rows.to_pylist())
+            Problem(key, question, tuple(answers or ()), *rest)
+            for key, question, answers, *rest in map(dict.values, rows.to_pylist())
         ]
 
     def finish_shard(self, index: int) -> None:

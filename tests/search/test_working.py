@@ -44,7 +44,7 @@ async def rows(tools, *solutions, gold="24", format="rstar"):
             (node,) = await expander.sample(node, 1)
             node = tree.nodes[node.duplicate_of or node.node_id]
         assert node.terminal, node
-        tree.end_rollout(node, await GoldVerifier(task, tree.question, [gold])(node))
+        tree.end_rollout(node, await GoldVerifier(task, Problem("", tree.question, (gold,)))(node))
     agreed = await corroborated([tree], sandbox)
     return done_rows("", Problem("", "", ()), tree, 0, corroborated=agreed)
 

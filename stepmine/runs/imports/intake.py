@@ -15,7 +15,7 @@ from stepmine.problems.candidates import Candidate
 from stepmine.problems.importer import ImportRequest, with_progress
 from stepmine.problems.rows import Reason
 from stepmine.schemas.errors import StorageError
-from stepmine.schemas.problem_tables import TRAINABLE
+from stepmine.schemas.problem_tables import DETAILS, TRAINABLE
 from stepmine.schemas.protocols import Task
 from stepmine.schemas.records import Problem
 from stepmine.store.workspace import Workspace
@@ -29,7 +29,9 @@ _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
 CREATE TABLE items (problem_id TEXT, source TEXT, row INTEGER, payload BLOB);
 CREATE INDEX by_problem ON items (problem_id);
-CREATE TABLE problems (problem_id TEXT PRIMARY KEY, question TEXT, golds TEXT, refusal TEXT);
+CREATE TABLE problems (
+    problem_id TEXT PRIMARY KEY, question TEXT, golds TEXT, details TEXT, refusal TEXT
+);
 """
 _BETWEEN_GOLDS = "\0"
 """No gold holds it."""
@@ -93,7 +95,7 @@ class Intake:
         """
         self.changes = request.commit(store, self._candidates, task, expected).changes
         query = f"""
-            SELECT problem_id, question, array_to_string(answers, chr(0)), CASE
+            SELECT problem_id, question, array_to_string(answers, chr(0)), {DETAILS}, CASE
                 WHEN gold_conflict IS NOT NULL THEN '{Reason.CONFLICT}'
                 WHEN NOT ({TRAINABLE} OR {request.role == "eval"}) THEN '{Reason.CONTAMINATED}'
                 WHEN answer IS NULL THEN '{Reason.NO_ANSWER}' END
@@ -102,7 +104,7 @@ class Intake:
         with open_problems(store) as connection:
             rows = connection.execute(query)
             while batch := rows.fetchmany(4096):
-                self._spool.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", batch)
+                self._spool.executemany("INSERT INTO problems VALUES (?, ?, ?, ?, ?)", batch)
         # The only sound rows that the problem store leaves out are contaminated ones.
         groups = self._spool.execute(f"""
             SELECT problem_id, iif(question IS NULL, '{Reason.CONTAMINATED}', refusal),
@@ -118,9 +120,9 @@ class Intake:
         return taken
 
     def problem(self, key: str) -> Problem:
-        query = "SELECT question, golds FROM problems WHERE problem_id = ?"
-        question, golds = self._spool.execute(query, [key]).fetchone()
-        return Problem(key, question, tuple(golds.split(_BETWEEN_GOLDS)))
+        query = "SELECT question, golds, details FROM problems WHERE problem_id = ?"
+        question, golds, details = self._spool.execute(query, [key]).fetchone()
+        return Problem(key, question, tuple(golds.split(_BETWEEN_GOLDS)), details=details)
 
     def items(self, key: str) -> Iterator[Item]:
         """A problem's own, in the files' order."""

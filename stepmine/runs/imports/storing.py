@@ -31,7 +31,7 @@ from stepmine.store.parts import Tables
 from stepmine.store.run_states import live_runs
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace, unique_name
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class ImportRun:
         plugin = FORMATS.find(job.policy.format)
         format = plugin.create()
         sandbox = job.sandbox if format.runs_code else None
-        self._toolset = Toolset(plugin, TASKS.find(job.task.name), {}, sandbox)
+        self._toolset = Toolset(plugin, job_task(job), {}, sandbox)
 
         attempts = _done(store, job.round, name)
         described = manifest.new_manifest(

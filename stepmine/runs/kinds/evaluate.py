@@ -22,7 +22,7 @@ from stepmine.search.seeds import evaluation_seed
 from stepmine.search.tree import Tree
 from stepmine.search.verifier import no_verifier
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 
 _KEYS = ("evaluate.method", "evaluate.role", "evaluate.seeds", "evaluate.style")
 
@@ -90,6 +90,13 @@ def evaluation_setup(workspace: Workspace, job: Job) -> tuple[Toolset, dict[str,
             f"The method {spec.method} needs a reward model. Set reward.model, as in "
             f"--set reward.model=ppm-{job.round}."
         )
+    task = job_task(job)
+    votes = task.create().compares_answers
+    if method.counts_votes and not votes:
+        raise UsageError(
+            f"The method {spec.method} counts equal answers, and the task {job.task.name} cannot "
+            "tell whether two answers are the same. Use greedy, pass_at_k, best_of_n, beam or mcts."
+        )
     spec = spec.model_copy(update={"style": "prose"}) if method.in_words else spec
     in_words = spec.style == "prose"
     changes = {"temperature": 0.0} if method.is_greedy else {}
@@ -107,7 +114,7 @@ def evaluation_setup(workspace: Workspace, job: Job) -> tuple[Toolset, dict[str,
     )
     toolset = Toolset(
         format,
-        TASKS.find(job.task.name),
+        task,
         {w.section: generator_setup(workspace, job, w, format, in_words) for w in writers if w},
         job.sandbox if format.create().runs_code and not spec.samples_from else None,
         reward,
@@ -118,4 +125,8 @@ def evaluation_setup(workspace: Workspace, job: Job) -> tuple[Toolset, dict[str,
     settings = used_settings(
         job, keys, policy=policy, evaluate=spec, reward=job.reward if reward else None
     )
-    return toolset, settings, method.selection(job, aggregations(spec, reward))
+    return (
+        toolset,
+        settings,
+        replace(method.selection(job, aggregations(spec, reward)), votes=votes),
+    )

@@ -27,7 +27,7 @@ from stepmine.search.tree import Tree
 from stepmine.search.verifier import GoldVerifier
 from stepmine.store.manifests import round_run
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Generate:
             reward = None
         toolset = Toolset(
             format=format,
-            task=TASKS.find(job.task.name),
+            task=job_task(job),
             generators={"policy": generator_setup(workspace, job, job.policy, format)},
             sandbox=job.sandbox if format.create().runs_code else None,
             reward=reward,
@@ -74,7 +74,7 @@ class Generate:
         self, problem: Problem, tools: Tools, passages: Sequence[str] = ()
     ) -> list[Tree]:
         """The expander is given the question, and only the verifier the gold."""
-        verifier = GoldVerifier(tools.task, problem.question, problem.answers)
+        verifier = GoldVerifier(tools.task, problem)
         seed = derive_seed(self.job.seed, self.job.round, problem.problem_id)
         trees: list[Tree] = []
         for index in range(self.job.search.trees):

@@ -24,12 +24,11 @@ from stepmine.runs.notes import (
 from stepmine.runs.plan import RunPlan, used_settings
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
-from stepmine.schemas.protocols import grader_for
 from stepmine.schemas.records import Problem, Rows
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Node
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 
 _OUTDATED = """
 SELECT DISTINCT problem_id
@@ -62,7 +61,7 @@ class Label:
         completer = generator_setup(workspace, job, job.policy, format, job.policy.format == LINES)
         toolset = Toolset(
             format=format,
-            task=TASKS.find(job.task.name),
+            task=job_task(job),
             generators={"policy": replace(completer, given_prefixes=True)},
             sandbox=job.sandbox if format.create().runs_code else None,
         )
@@ -88,7 +87,7 @@ class Label:
         seed = derive_seed(self.job.seed, self.kind, problem.problem_id, drawn_before)
         room = spec.max_depth + max(node.depth for node in tree.nodes)
         expander = tools.expander(tree, spec.model_copy(update={"max_depth": room}), seed)
-        completer = Completer(expander, grader_for(tools.task, problem.question), golds)
+        completer = Completer(expander, tools.task.for_problem(problem), golds)
         notes = await errors.find(completer, self.job.label)
 
         spent = {"generated_tokens": tree.generated_tokens, "prompt_tokens": tree.prompt_tokens}

@@ -34,7 +34,7 @@ from stepmine.schemas.review_tables import Failure
 from stepmine.search.seeds import derive_seed
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
+from stepmine.tasks import job_task
 
 _FEWEST_FAILURES = 16
 _TOKENS = ("prompt_tokens", "generated_tokens")
@@ -135,7 +135,7 @@ class Review:
 
 
 def _toolset(workspace: Workspace, job: Job, spec: ReviewerSpec) -> Toolset:
-    toolset = Toolset(FORMATS.find(job.policy.format), TASKS.find(job.task.name), {})
+    toolset = Toolset(FORMATS.find(job.policy.format), job_task(job), {})
     if spec.kind == "reward":
         return replace(toolset, reward=reviewing_reward(workspace, spec, job.round))
     critic = locate(workspace, spec.as_critic(), job.round)

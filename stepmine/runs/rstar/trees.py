@@ -44,7 +44,7 @@ class RstarTrees:
         tree, root = Tree(problem.question), read_tree(json.loads(states))
         await regrow(tree, root.children, self._job, tools)
         root.node = tree.root
-        verifier, counts = GoldVerifier(tools.task, problem.question, problem.answers), self.counts
+        verifier, counts = GoldVerifier(tools.task, problem), self.counts
         for step in all_steps([root]):
             if not (node := step.node):
                 counts["steps_cut_off"] += 1

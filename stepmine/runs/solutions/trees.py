@@ -106,7 +106,7 @@ class SolutionTrees:
                 leaf.unsteered_ended += 1
                 ends.append(leaf)
 
-        verifier = GoldVerifier(tools.task, problem.question, problem.answers)
+        verifier = GoldVerifier(tools.task, problem)
         for leaf in ends:
             tree.end_rollout(leaf, await verifier(leaf))
         recordings = [*stored.get("recordings", ()), *rows]

@@ -101,7 +101,7 @@ class _Phases:
             nonlocal patience
             await self._rollout(step)
             await self._confirm()
-            if step.mean_reward == -1:
+            if step.has_only_failed:
                 patience = PATIENCE * self._spec.candidates
 
         await self._confirm()
@@ -204,7 +204,7 @@ class _Phases:
             doubtful = (
                 step
                 for fork in self._forks()
-                if not any(child.mean_reward == 1 for child in fork.children)
+                if not any(child.has_never_failed for child in fork.children)
                 for step in self._suspects(fork)[:KEEP]
                 if step.visits == 1 and step not in self._exhausted
             )
@@ -262,7 +262,7 @@ class _Phases:
 
     def _suspects(self, fork: Node) -> list[Node]:
         """The children that would be rejected: all their rollouts failed. Most visited first."""
-        failed = (c for c in fork.children if c.mean_reward == -1 and self._differs(fork, c))
+        failed = (c for c in fork.children if c.has_only_failed and self._differs(fork, c))
         return sorted(failed, key=lambda child: -child.visits)
 
     def _differs(self, fork: Node, step: Node) -> bool:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from stepmine.formats.boxed import last_boxed
 from stepmine.schemas.protocols import Grader, Task, grader_for
-from stepmine.schemas.records import Step, Verdict
+from stepmine.schemas.records import Problem, Step, Verdict
 from stepmine.tasks.math import gold_fault, open_grader
 
 
@@ -26,8 +26,8 @@ class Math(Task):
     async def grade(self, golds: Sequence[str], predicted: str) -> Verdict:
         return await self._grader.grade(golds, predicted)
 
-    def for_question(self, question: str) -> Grader:
-        return grader_for(self._grader, question)
+    def for_problem(self, problem: Problem) -> Grader:
+        return grader_for(self._grader, problem.question)
 
     async def same(self, first: str, second: str) -> bool:
         return await self._grader.same(first, second)

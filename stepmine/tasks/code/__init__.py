@@ -1,0 +1,1 @@
+"""The task `code`: Python programs, graded by hidden tests."""

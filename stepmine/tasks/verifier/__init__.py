@@ -1,0 +1,1 @@
+"""The task `any`, whose solutions the user's own reward function grades."""
