@@ -22,7 +22,7 @@ test: .venv/has-dev
 
 MODEL_TESTS := tests/models tests/training tests/retrieval tests/jobs/test_evaluate.py \
 	tests/jobs/test_consensus.py tests/jobs/test_broken_runs.py tests/jobs/test_own_formats.py \
-	tests/curation/test_own_form_exports.py
+	tests/curation/test_own_form_exports.py tests/curation/test_token_counts.py
 
 test-models: .venv/has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(MODEL_TESTS)

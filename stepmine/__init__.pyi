@@ -5,6 +5,7 @@ from .formats.protocol import MalformedStep as MalformedStep
 from .formats.protocol import Written as Written
 from .jobs.audit import audit as audit
 from .jobs.compact import compact as compact
+from .jobs.compare import compare_runs as compare_runs
 from .jobs.convert_reward import convert_reward as convert_reward
 from .jobs.doctor import doctor as doctor
 from .jobs.draft import draft as draft
@@ -29,6 +30,10 @@ from .jobs.regrade import regrade as regrade
 from .jobs.repair import repair as repair
 from .jobs.report import write_report as write_report
 from .jobs.review import review as review
+from .jobs.runs import discard_run as discard_run
+from .jobs.runs import list_runs as list_runs
+from .jobs.runs import restore_run as restore_run
+from .jobs.show import show as show
 from .jobs.status import status as status
 from .jobs.train import train as train
 from .schemas.errors import StepmineError as StepmineError

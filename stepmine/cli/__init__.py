@@ -8,9 +8,11 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Annotated
 
 import typer
 
+from stepmine import __version__
 from stepmine.cli import (
     audit,
     compact,
@@ -32,11 +34,14 @@ from stepmine.cli import (
     repair,
     report,
     review,
+    runs,
+    show,
     sql,
     status,
     terminal,
     train,
 )
+from stepmine.cli.help import Command, Group
 from stepmine.schemas.errors import StepmineError, UsageError, is_disk_full
 
 _INTERRUPTED = 130  # The status with which typer answers KeyboardInterrupt.
@@ -46,6 +51,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    cls=Group,
 )
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Make data": {
@@ -62,6 +68,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "audit": audit.command,
     },
     "Look at it, and hand it over": {
+        "show": show.command,
         "sql": sql.command,
         "report": report.command,
         "recipes": recipes.command,
@@ -86,7 +93,23 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 for panel, commands in _COMMANDS.items():
     for name, command in commands.items():
         settings = {"ignore_unknown_options": name == "sql"}  # A query may begin with `--`.
-        app.command(name, rich_help_panel=panel, context_settings=settings)(command)
+        app.command(name, cls=Command, rich_help_panel=panel, context_settings=settings)(command)
+app.add_typer(runs.app, name="runs", rich_help_panel="Make data")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        terminal.out.print(f"stepmine {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None: ...
 
 
 def main() -> None:

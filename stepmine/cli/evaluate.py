@@ -22,7 +22,7 @@ from stepmine.cli.progress import progress_bar
 if TYPE_CHECKING:
     from stepmine.jobs.evaluate import Evaluation, Figure
 
-_METHODS = "greedy, self_consistency, best_of_n, weighted_vote, beam, mcts or mutual."
+_METHODS = "greedy, pass_at_k, self_consistency, best_of_n, weighted_vote, beam, mcts or mutual."
 
 
 def command(

@@ -1,6 +1,6 @@
 """`stepmine generate`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,6 +28,12 @@ def command(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     problems: ProblemsOption = None,
     overrides: Overrides = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="Make the run round-N-NAME, beside the round's own."
+        ),
+    ] = None,
 ) -> None:
     """Search a round's problems and store the trees. Run it again to do only what is missing."""
     from stepmine.jobs.generate import generate
@@ -40,6 +46,7 @@ def command(
             workspace=workspace,
             beam_options=beam_options or (),
             on_progress=on_progress,
+            name=name,
         )
     show(summary, workspace)
     if summary.this_call.unfinished(summary.done):
@@ -70,6 +77,8 @@ def import_first(source: str, workspace: str, task: str, role: str = "train") ->
 
 
 def show(summary: "Summary", workspace: str) -> None:
+    from stepmine.store.manifests import holds_data, round_run
+
     call = summary.this_call
     facts = {
         "Solved": terminal.share(summary.solved, summary.done),
@@ -82,18 +91,22 @@ def show(summary: "Summary", workspace: str) -> None:
     }
     if call.cached_tokens:
         facts["Prefix cache"] = f"{call.cached_tokens / call.prompt_tokens:.1%} of prompt tokens"
-    terminal.show_round(summary.round, summary.kind, facts)
+    terminal.show_run(summary.round, summary.run, summary.kind, facts)
 
-    where = workspace_flag(workspace)
-    steps = [
-        f'sql{where} "SELECT difficulty, count(*) FROM outcomes GROUP BY ALL"',
-        f'sql{where} "SELECT question, text, q_values FROM sft LIMIT 1"',
-        f"export sft{where} --format trl --out sft-data",
-    ]
+    where, run = workspace_flag(workspace), summary.run
+    is_named = not holds_data(summary.round, run)
+    export = f"export sft{where}" + f" --run {run}" * is_named
     if summary.kind == "consensus":
         steps = [
             f'sql{where} "SELECT answer, confidence, agreed FROM consensus LIMIT 10"',
-            f"export sft{where} --set label_sources=gold,consensus --format trl --out sft-data",
+            f"{export} --set label_sources=gold,consensus --format trl --out sft-data",
+        ]
+    else:
+        look = f"runs compare{where} {round_run(summary.round)} {run}" if is_named else None
+        steps = [
+            look or f'sql{where} "SELECT question, text, q_values FROM sft LIMIT 1"',
+            f"report{where}",
+            f"{export} --format trl --out sft-data",
         ]
     show_next(steps, workspace, has_failures=bool(summary.failed))
     if call.failed and not call.unfinished(summary.done):

@@ -9,6 +9,7 @@ from stepmine.schemas.locations import DEFAULT_WORKSPACE
 
 __all__ = [
     "DEFAULT_WORKSPACE",
+    "WORKSPACE_VARIABLE",
     "BeamOptions",
     "JobArgument",
     "NameOption",
@@ -20,12 +21,14 @@ __all__ = [
     "workspace_flag",
 ]
 
+WORKSPACE_VARIABLE = "STEPMINE_WORKSPACE"
+
 WorkspaceOption = Annotated[
     str,
     typer.Option(
         "--workspace",
         "-w",
-        envvar="STEPMINE_WORKSPACE",
+        envvar=WORKSPACE_VARIABLE,
         metavar="PATH_OR_URI",
         help="Where problems and results are kept.",
     ),
@@ -53,7 +56,8 @@ RunOption = Annotated[
     str, typer.Option("--run", metavar="RUN", help="A run with trees, such as round-1.")
 ]
 Round = Annotated[
-    int | None, typer.Option("--round", min=1, help="Only this round.", show_default="all")
+    int | None,
+    typer.Option("--round", metavar="N", min=1, help="Only this round.", show_default="all"),
 ]
 
 

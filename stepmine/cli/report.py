@@ -14,7 +14,9 @@ def command(
     round: Round = None,
     problem: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Show this problem's trees. Repeatable."),
+        typer.Option(
+            metavar="ID_OR_WORDS", help="Show the trees of the problems that match. Repeatable."
+        ),
     ] = None,
     trees: Annotated[
         int | None,
@@ -31,7 +33,7 @@ def command(
     made = write_report(
         workspace=workspace, out=out, round=round, problem_ids=problem or (), trees=trees
     )
-    pages = {"round": made.rounds, "import": made.imports}
+    pages = {"round": made.rounds, "named run": made.named_runs, "import": made.imports}
     counts = [terminal.counted(len(runs), noun) for noun, runs in pages.items() if runs]
     counts += [terminal.counted(made.trees, "tree")] if counts else []
     counts += [terminal.counted(made.evaluations, "evaluation")] if made.evaluations else []

@@ -27,7 +27,7 @@ def command(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     watch: Annotated[bool, typer.Option("--watch", help="Keep showing it, until Ctrl-C.")] = False,
 ) -> None:
-    """Show each round's progress, speed and bottleneck. Works from any machine."""
+    """Show each run's progress, speed and bottleneck. Works from any machine."""
     if not watch:
         _show_all(workspace, clear=False)
         return
@@ -40,30 +40,36 @@ def command(
 def _show_all(workspace: str, *, clear: bool) -> None:
     from stepmine.jobs.status import status
 
-    rounds = status(workspace=workspace)
+    runs = status(workspace=workspace, every_run=True)
     if clear:
         terminal.out.clear()
-    if not rounds:
+    if not runs:
         terminal.out.print("No round has started. Start one with `stepmine generate JOB`.")
-    for state in rounds:
+    for state in sorted(runs, key=lambda state: state.activity is not None):  # Live ones last.
         _show(state)
 
 
 def _show(state: "RoundStatus") -> None:
+    left_out = f"{terminal.counted(state.left_out, 'more problem')} could be searched"
     facts = {
         "Done": terminal.share(state.done, state.problems),
+        "Left out": left_out if state.left_out else "",
         "Failed": terminal.failures(state.failed, state.unusable) or "0",
-        "Solved": terminal.share(state.solved, state.done),
-        "Data": f"{state.trajectories:,} trajectories, {state.pairs:,} pairs",
-        "Dropped": terminal.drops(state.steps, state.dropped_steps, state.drop_cause),
-        "Tokens": f"{state.generated_tokens:,} generated",
     }
+    if state.trajectories or state.steps:  # Labels and reviews have no trees.
+        facts |= {
+            "Solved": terminal.share(state.solved, state.done),
+            "Data": f"{state.trajectories:,} trajectories, {state.pairs:,} pairs",
+            "Dropped": terminal.drops(state.steps, state.dropped_steps, state.drop_cause),
+        }
+    if state.kind in ("evaluate", "rescore") and "Solved" in facts:
+        facts["Solved"] += " by any sample; the view `evaluations` has the accuracy"
+        del facts["Data"]
+    facts["Tokens"] = f"{state.generated_tokens:,} generated"
+    phase = "finished" if state.done + state.failed >= state.problems else "not running"
     if state.kind == "import":
         del facts["Failed"], facts["Tokens"]
         phase = "imported" if state.done >= state.problems else "partly imported"
-        terminal.show_facts(f"Round {state.round}, {state.run}: {phase}", facts)
-        return
-    phase = "finished" if state.done + state.failed >= state.problems else "not running"
     if now := state.activity:
         phase = f"running on {terminal.counted(now.workers, 'worker')}"
         facts["In flight"] = terminal.counted(now.in_flight, "tree")
@@ -81,4 +87,4 @@ def _show(state: "RoundStatus") -> None:
                 f"{tool} {part:.0%}" for tool, part in now.waits.items()
             )
             facts["Bottleneck"] = f"{now.bottleneck} ({_REMEDIES[now.bottleneck]})"
-    terminal.show_round(state.round, state.kind, facts, f": {phase}")
+    terminal.show_run(state.round, state.run, state.kind, facts, f": {phase}")

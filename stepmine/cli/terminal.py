@@ -74,12 +74,14 @@ def show_facts(title: str, facts: Mapping[str, str]) -> None:
             out.print(plain(f"  {name:<{width}}  {value}"))
 
 
-def show_round(round: int, kind: str, facts: Mapping[str, str], suffix: str = "") -> None:
-    """Facts about training data. With no gold, nothing can be called solved."""
+def show_run(round: int, run: str, kind: str, facts: Mapping[str, str], suffix: str = "") -> None:
+    """Facts about a run. With no gold, nothing can be called solved."""
+    from stepmine.store.manifests import holds_data
+
     if kind == "consensus":
         facts = {"Labelled" if name == "Solved" else name: fact for name, fact in facts.items()}
         suffix = f", by consensus{suffix}"
-    show_facts(f"Round {round}{suffix}", facts)
+    show_facts(f"Round {round}{'' if holds_data(round, run) else f', {run}'}{suffix}", facts)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

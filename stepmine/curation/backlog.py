@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from stepmine.curation.predicates import problems_where
 from stepmine.curation.views import named_errors, open_problems
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import RunSpec
@@ -24,6 +25,7 @@ WHERE CASE $role
     END
     AND coalesce((answer IS NOT NULL) = $answered, true)
     AND ($sets = [] OR list_contains($sets, problem_set))
+    AND ($takes_all OR problem_id IN (SELECT problem_id FROM meeting))
 ORDER BY problem_id LIMIT $limit
 """
 _PENDING = """
@@ -79,11 +81,11 @@ class Backlog:
             ]
             self._register(status, ids)
         self._register("named", scope.named or [])
+        self._register("meeting", problems_where(workspace, spec.where) if spec.where else [])
         wanted = {"role": scope.role if scope.named is None else "", "answered": scope.answered}
+        narrowed = {"sets": list(spec.problem_sets), "takes_all": not spec.where}
         with named_errors():
-            connection.execute(
-                _SCOPE, wanted | {"sets": list(spec.problem_sets), "limit": spec.limit}
-            )
+            connection.execute(_SCOPE, wanted | narrowed | {"limit": spec.limit})
             connection.execute(_PENDING, {"task": spec.task, "tasks": spec.tasks})
         self.problems = self._count("scope")
         """How many the run covers, over all of its tasks."""
@@ -99,6 +101,11 @@ class Backlog:
         if unknown := [name for name in self._spec.problem_sets if name not in known]:
             raise UsageError(
                 f"run.problem_sets names {unknown[0]}, but the workspace has {', '.join(known)}."
+            )
+        if not self.problems and self._spec.where:
+            raise UsageError(
+                f"run.where takes {self._count('meeting'):,} problems, and this run can use none. "
+                f"Its condition is: {self._spec.where}"
             )
         if not self.problems:
             raise UsageError(_why_empty(self._scope))

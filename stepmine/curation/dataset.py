@@ -16,6 +16,7 @@ from more_itertools import peekable
 from stepmine.curation.examples import COLUMNS, Shape, shape_of
 from stepmine.curation.forms import Asking, Askings
 from stepmine.curation.json_values import with_plain_types
+from stepmine.curation.lengths import Lengths
 from stepmine.curation.scope import SOURCE_RUNS
 from stepmine.curation.sinks import write_json, write_parquet
 from stepmine.curation.trainers import FORMATS, PLAIN, TRAINERS, ExampleLayout
@@ -104,6 +105,7 @@ def write_splits(
     askings: Askings,
     validation: float,
     folder: Path,
+    lengths: Lengths | None = None,
 ) -> Written:
     """Stream the query's rows into a file for each split, in an order that is always the same."""
     extension = TRAINERS[format].extension if layout else format
@@ -113,22 +115,29 @@ def write_splits(
     written = Written()
     problems = []
 
+    def converted(rows: pa.Table, split: str) -> pa.Table:
+        part = rows.drop_columns(["_round", "_run", "_trainable", "_split"])
+        if not layout:
+            return part
+        asked = list(map(askings.of, rows["_round"].to_pylist(), rows["_run"].to_pylist()))
+        return _convert(part, layout, asked, written, split)
+
     def parts(stream: pa.RecordBatchReader) -> Iterator[tuple[str, pa.Table]]:
         for batch in stream:
             rows = pa.table(batch)
             if layout:
                 rows = rows.filter(rows["_trainable"])
                 written.untrainable += len(batch) - len(rows)
-            problems.append(pc.unique(rows["problem_id"].cast(pa.string())))
-            written.rounds.update(pc.unique(rows["_round"]).drop_null().to_pylist())
-            written.runs.update(pc.unique(rows["_run"]).drop_null().to_pylist())
             for split in pc.unique(rows["_split"]).to_pylist():
-                part = rows.filter(pc.equal(rows["_split"], split))
-                runs = part["_round"], part["_run"]
-                part = part.drop_columns(["_round", "_run", "_trainable", "_split"])
-                if layout:
-                    asked = list(map(askings.of, *(each.to_pylist() for each in runs)))
-                    part = _convert(part, layout, asked, written, split)
+                own = rows.filter(pc.equal(rows["_split"], split))
+                part = converted(own, split)
+                if lengths and layout and not all(fits := lengths.fitting(part, layout)):
+                    if not (own := own.filter(fits)):
+                        continue
+                    part = converted(own, split)  # A row may hold its place in the split.
+                problems.append(pc.unique(own["problem_id"].cast(pa.string())))
+                written.rounds.update(pc.unique(own["_round"]).drop_null().to_pylist())
+                written.runs.update(pc.unique(own["_run"]).drop_null().to_pylist())
                 yield split, part
                 written.rows[split] += len(part)
 

@@ -78,7 +78,7 @@ RESULT_VIEWS = {
         column("retrievals", pa.float64(), "The mean number for one problem."),
     ),
     "consensus": table(
-        "One row per round and problem with no gold: the answer that its labels rest on.",
+        "One row per run and problem with no gold: the answer that its labels rest on.",
         *_RUN,
         *map(CHOICES.field, ("problem_id", "leaf_id", "answer", "confidence")),
         column("agreed", pa.bool_(), "Whether the discriminator reached it too."),

@@ -52,5 +52,6 @@ WHERE kind IN ('evaluate', 'rescore');
 
 CREATE VIEW consensus AS
 SELECT round, run, problem_id, leaf_id, answer, confidence, coalesce(agreed, false) AS agreed
-FROM choices
-WHERE run = 'consensus-' || round AND selector = 'mutual';
+FROM choices LEFT JOIN (SELECT round, run, kind FROM internal.runs) USING (round, run)
+WHERE selector = 'mutual'
+    AND (run = 'consensus-' || round OR kind = 'consensus' AND NOT starts_with(run, 'pilot-'));

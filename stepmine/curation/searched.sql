@@ -1,5 +1,6 @@
 -- One row per problem that a round's own run finished, with golds or by consensus, or that was
--- imported. Pilots and evaluations are other runs. With the variable `only_run`, that run alone.
+-- imported. Named runs, pilots and evaluations are left out. With the variable `only_run`, that run
+-- alone is read.
 -- A `drop_reason` says that none of these rows may be trained on.
 CREATE MACRO searched(min_pass_rate, label_sources := ['gold'], min_confidence := 0.5) AS TABLE
 SELECT o.round, o.run, problem_id, difficulty, pass_rate, correct_leaves, wrong_leaves, rollouts,

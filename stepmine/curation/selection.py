@@ -82,3 +82,8 @@ def _funnel(counts: Mapping[str | None, int], recipe: Recipe) -> Funnel:
                 drops.append(Drop(reason, left.pop(reason), meaning.strip()))
     drops += [Drop(reason, rows, "") for reason, rows in sorted(left.items())]
     return Funnel(sum(counts.values()), tuple(drops))
+
+
+def rule_meanings(recipe: Recipe) -> dict[str, str]:
+    """The comment on each rule, by its reason or by how its reasons start."""
+    return {name: meaning.strip() for name, _, meaning in _RULE.findall(SEARCHED + recipe.source)}

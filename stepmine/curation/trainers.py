@@ -217,6 +217,25 @@ TRAINERS = {
 FORMATS = (*TRAINERS, *PLAIN)
 
 
+_LIMITS: dict[tuple[str, Shape | None], tuple[str, int] | None] = {
+    ("trl", None): ("max_length", 1024),
+    ("trl", Shape.VALUES): None,
+    ("trl", Shape.PROMPTS): None,
+    ("llama-factory", None): ("cutoff_len", 2048),
+    ("openrlhf", None): ("--data.max_len", 2048),
+    ("openrlhf", Shape.PAIRS): ("--data.max_len", 512),
+    ("openrlhf", Shape.PROMPTS): None,
+    ("verl", None): ("data.max_length", 1024),
+    ("verl", Shape.PROMPTS): ("data.max_prompt_length", 512),
+    ("rstar", Shape.SOLUTIONS): ("--model_max_length", 2048),
+}
+
+
+def default_limit(format: str, shape: Shape) -> tuple[str, int] | None:
+    """The trainer's setting for the most tokens in such a row, and its default, if it is known."""
+    return _LIMITS.get((format, shape), _LIMITS.get((format, None)))
+
+
 def check_format(format: str) -> None:
     if format not in FORMATS:
         raise UsageError(

@@ -15,18 +15,20 @@ from stepmine.curation.catalog import VIEWS, open_catalog, query_errors
 from stepmine.curation.dataset import SPLIT_RULE, Written, check_shape, write_splits
 from stepmine.curation.examples import Shape
 from stepmine.curation.forms import Askings, Form, find_askings
+from stepmine.curation.lengths import Lengths, TokenCounts
 from stepmine.curation.own_forms import OWN_LAYOUTS, choose_layout
 from stepmine.curation.recipe import SEARCHED, Recipe, load_recipe
 from stepmine.curation.scope import SOURCE_RUNS, only_run
 from stepmine.curation.selection import Drop, Funnel, columns_of, select
 from stepmine.curation.staging import CARD, MANIFEST, sha256, staged_export
-from stepmine.curation.trainers import TRAINERS, check_format, companions
+from stepmine.curation.trainers import TRAINERS, check_format, companions, default_limit
 from stepmine.curation.views import Connection
 from stepmine.formats import FORMATS
 from stepmine.formats.rstar import Rstar
 from stepmine.schemas.errors import StepmineError, UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.manifests import read_manifests
+from stepmine.store.models import OWN_NAME, model_folder
 from stepmine.store.workspace import Workspace
 
 _THREADS_PER_GB = 2
@@ -40,6 +42,8 @@ class Export:
     funnel: Funnel
     usage: str
     """How to train on it, as in the card. Empty for a plain format."""
+    tokens: TokenCounts | None = None
+    """Set if a tokenizer was named."""
 
 
 class EmptyExport(StepmineError):
@@ -78,6 +82,8 @@ def export(
     memory_gb: float = 2,
     up_to_round: int | None = None,
     run: str | None = None,
+    tokenizer: str | None = None,
+    max_tokens: int | None = None,
 ) -> Export:
     """Write a packaged recipe's rows, or an SQL file's, with a card and a manifest.
 
@@ -85,6 +91,8 @@ def export(
     that run alone. `validation` is the share of problems to hold out, by default 5%. DuckDB spills
     to the temporary folder beyond `memory_gb`. The same workspace and arguments give the same
     bytes. Raises EmptyExport, naming the rule, if no row is left.
+
+    With a model's `tokenizer` the rows' tokens are counted, and `max_tokens` drops longer rows.
     """
     check_format(format)
     bound = load_recipe(recipe).bind(parameters or {})
@@ -92,6 +100,7 @@ def export(
     if not 0 <= validation < 1:
         raise UsageError(f"The validation share must be from 0 to under 1, not {validation}.")
     store = Workspace.open(workspace)
+    lengths = _lengths(store, format, tokenizer, max_tokens)
     with _session(store, bound, round, run, memory_gb, up_to_round) as connection:
         shape = check_shape(bound.name, columns_of(connection, bound), format)
         with staged_export(out, overwrite=overwrite) as folder:
@@ -102,10 +111,11 @@ def export(
                 form, layout = choose_layout(format, shape, askings)
             usage = layout.usage if layout else ""
             written = write_splits(
-                connection, query, format, shape, layout, askings, validation, folder
+                connection, query, format, shape, layout, askings, validation, folder, lengths
             )
-            counts = _settle(counts, written)
+            counts = _settle(counts, written, lengths)
             _refuse_empty(bound, counts, written)
+            tokens = lengths.counts(default_limit(format, shape)) if lengths and shape else None
             lineage = _lineage(store, connection, written, round)
             _refuse_changed_formats(lineage["runs"], written)
             further = companions(format, layout, written.files) if layout else {}
@@ -131,13 +141,31 @@ def export(
                     for split, file in written.files.items()
                 },
                 "funnel": asdict(counts),
+                **({"tokens": asdict(tokens) | {"max_tokens": max_tokens}} if tokens else {}),
                 "lineage": lineage,
             }
             described = card(manifest, bound.summary, usage, written.json_schema)
             (folder / CARD).write_text(described, "utf-8")
             manifest["files"] = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
-    return Export(os.fspath(out), dict(written.rows), counts, usage)
+    return Export(os.fspath(out), dict(written.rows), counts, usage, tokens)
+
+
+def _lengths(
+    store: Workspace, format: str, tokenizer: str | None, max_tokens: int | None
+) -> Lengths | None:
+    if tokenizer is None:
+        if max_tokens is not None:
+            raise UsageError("--max-tokens needs --tokenizer MODEL, to count them with.")
+        return None
+    if format not in TRAINERS:
+        raise UsageError(
+            f"--tokenizer counts the text that a trainer reads, and the format {format} has only "
+            f"the recipe's columns. Use one of {', '.join(TRAINERS)}."
+        )
+    own = model_folder(store, tokenizer)
+    is_own = OWN_NAME.fullmatch(tokenizer) and os.path.isdir(own)
+    return Lengths(own if is_own else tokenizer, max_tokens)
 
 
 @contextmanager
@@ -183,13 +211,13 @@ def _askings(store: Workspace, connection: Connection, query: str, shape: Shape)
     return find_askings(connection, query, read_manifests(store), names_runs)
 
 
-def _settle(counts: Funnel, written: Written) -> Funnel:
-    """Add the rule that the export itself applies to a user's recipe."""
-    if not written.untrainable:
-        return counts
+def _settle(counts: Funnel, written: Written, lengths: Lengths | None) -> Funnel:
+    """Add the rules that the export itself applies."""
     meaning = "An evaluation problem, a match of one, golds in conflict, or an unknown problem."
-    drop = Drop("not_trainable", written.untrainable, meaning)
-    return replace(counts, drops=(*counts.drops, drop))
+    drops = [Drop("not_trainable", written.untrainable, meaning)]
+    if lengths:
+        drops.append(Drop("too_many_tokens", lengths.dropped, f"Over --max-tokens {lengths.most}."))
+    return replace(counts, drops=(*counts.drops, *(drop for drop in drops if drop.rows)))
 
 
 def _refuse_empty(recipe: Recipe, counts: Funnel, written: Written) -> None:

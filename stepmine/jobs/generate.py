@@ -9,6 +9,7 @@ from stepmine.jobs.job_file import JobSource, Overrides, load_job
 from stepmine.runs.kinds.consensus import Consensus
 from stepmine.runs.kinds.generate import Generate
 from stepmine.runs.launch import OnProgress, Progress, launch
+from stepmine.runs.naming import check_run_name, named_run
 from stepmine.schemas.job import Job
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.search.strategies import MUTUAL
@@ -18,7 +19,7 @@ from stepmine.store.workspace import Workspace
 
 @dataclass(frozen=True, kw_only=True)
 class Summary(Tally):
-    """A round's totals, over every call of `generate` that worked on it."""
+    """A run's totals, over every call of `generate` that worked on it."""
 
     round: int
     run: str = ""
@@ -37,6 +38,7 @@ def generate(
     overrides: Overrides = (),
     beam_options: Sequence[str] = (),
     on_progress: OnProgress | None = None,
+    name: str | None = None,
 ) -> Summary:
     """Search each training problem that has no `done` outcome in the job's round.
 
@@ -44,10 +46,16 @@ def generate(
     `problems`, or else the job's own `problems`, is imported first. A problem that fails is counted
     in the summary. If the run as a whole cannot go on, finished trees are committed and
     StepmineError is raised; on Ctrl-C likewise, with KeyboardInterrupt.
+
+    With a `name`, the trees go to the run `round-N-NAME`, beside the round's own. Recipes read
+    such a run only when they are asked for it.
     """
     started = time.monotonic()
+    if name is not None:
+        check_run_name(name)
     spec, store = prepare(job, workspace, problems, overrides)
-    plan = round_kind(spec).plan(store, spec)
+    kind = round_kind(spec)
+    plan = kind.plan(store, spec, name and named_run(kind.own_run(spec.round), name))
     result = launch(store, plan, beam_options, on_progress)
     return Summary(
         round=spec.round,

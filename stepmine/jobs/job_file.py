@@ -184,6 +184,8 @@ def _parse(override: str) -> tuple[str, Any]:
     key, equals, value = override.partition("=")
     if not equals or not key.strip():
         raise UsageError(f"--set takes key=value, such as search.rollouts=4, not {override!r}.")
+    if key.strip() == "run.where" and value.strip() not in ("", "null"):
+        return key.strip(), value  # SQL, of which YAML would misread quotes, `: ` and ` #`.
     try:
         return key.strip(), yaml.load(value, _Loader)
     except (yaml.YAMLError, RecursionError, ValueError):

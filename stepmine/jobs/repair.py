@@ -8,6 +8,7 @@ from stepmine.runs.repair_imports import repair_imports
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.attempts import Attempt, read_records, superseded
 from stepmine.store.leases import Lease
+from stepmine.store.moves import finish_moves
 from stepmine.store.recovery import restore_records
 from stepmine.store.remains import finished_problems, read_remains
 from stepmine.store.sweep import retire, sweep
@@ -39,6 +40,7 @@ def repair(*, workspace: Location = DEFAULT_WORKSPACE) -> RepairReport:
     Nothing is deleted: what it takes out of the workspace goes to `trash/`.
     """
     store = Workspace.open(workspace)
+    finish_moves(store)
     old_trash = store.sizes(TRASH)
     imports = repair_imports(store)
     sound, mendable, hopeless = list[Attempt](), list[Attempt](), list[Attempt]()

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepmine.curation.staging import staged_file
-from stepmine.report.contents import gather
+from stepmine.report.contents import MAX_TREES, gather
 from stepmine.report.page import render
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.workspace import Workspace
-
-MAX_TREES = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Report:
     consensus_rounds: int = 0
     imports: tuple[str, ...] = ()
     """The runs of imported solutions."""
+    named_runs: tuple[str, ...] = ()
 
 
 def write_report(
@@ -40,7 +39,8 @@ def write_report(
     Args:
         out: A path or an fsspec URI.
         round: Only this round, which is still compared with the one before it.
-        problem_ids: Problems whose trees to show. The start of an id is enough.
+        problem_ids: Problems whose trees to show, each by the start of its id or by words of its
+            question.
         trees: How many problems of each round to sample for the viewer, as far as their trees fit
             in the file. By default 24, or none if problems are named.
     """
@@ -60,9 +60,10 @@ def write_report(
     return Report(
         os.fspath(out),
         tuple(each["round"] for each in rounds),
-        sum(len(each["trees"]) for each in (*rounds, *data["imports"])),
+        sum(len(each["trees"]) for each in (*rounds, *data["named"], *data["imports"])),
         size,
         len(data["evaluations"]),
         len(data["consensus"]),
         tuple(each["run"] for each in data["imports"]),
+        tuple(each["run"] for each in data["named"]),
     )

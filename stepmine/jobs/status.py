@@ -1,6 +1,7 @@
-"""How each round stands, read from the workspace alone."""
+"""How each run stands, read from the workspace alone."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -11,7 +12,7 @@ from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.index import read_entries
 from stepmine.store.integrity import notice_lost_commits
 from stepmine.store.launches import SATURATED, Heartbeat, Launch, front_end_load, total
-from stepmine.store.manifests import IMPORT, holds_data, imported_runs, round_run
+from stepmine.store.manifests import IMPORT, consensus_run, read_manifests, round_run
 from stepmine.store.run_states import planned_sizes
 from stepmine.store.tally import Tally, tally
 from stepmine.store.workspace import Workspace
@@ -22,7 +23,7 @@ _TOOLS = ("policy", "sandbox", "grader", "reward")
 
 @dataclass(frozen=True)
 class Activity:
-    """What the live workers of a round are doing. Rates are averages since each of them started."""
+    """What the live workers of a run are doing. Rates are averages since each of them started."""
 
     workers: int
     in_flight: int
@@ -47,51 +48,47 @@ class RoundStatus(Tally):
     round: int
     run: str = ""
     kind: str = "generate"
-    """Or `consensus`, for the round's problems with no gold; or `import`."""
+    """As in the view `runs`."""
     problems: int
-    """How many the running job covers; if none is running, all that can be searched.
-
-    For an import, those that its files had.
-    """
+    """How many its latest call covered, after any limit."""
     activity: Activity | None
     """None if nothing is running."""
+    left_out: int = 0
+    """For a round's search, how many more of the workspace's problems it could cover."""
 
 
-def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
-    """The state of each round that has results or is running, and of each import of trees."""
+def status(
+    *, workspace: Location = DEFAULT_WORKSPACE, every_run: bool = False
+) -> list[RoundStatus]:
+    """The state of each round that has results or is running, and of each import of trees.
+
+    With `every_run`, also that of named runs, pilots, evaluations, labels and reviews.
+    """
     store = Workspace.open(workspace)
     notice_lost_commits(store)
-    imported, sizes = imported_runs(store), planned_sizes(store)
-    attempts = [
-        each
-        for each in read_entries(store)
-        if holds_data(each.round, each.run) or (each.round, each.run) in imported
-    ]
-    live: dict[tuple[int, str], list[tuple[Launch, list[Heartbeat]]]] = {}
-    for launch in Launch.all(store):
-        beats = [b for b in launch.beats().values() if time.time() - b.time < _FRESH_SECONDS]
-        if beats and (key := launch.run) and holds_data(*key) and not launch.is_dead():
-            live.setdefault(key, []).append((launch, beats))
+    kinds = {(each["round"], each["run"]): each["kind"] for each in read_manifests(store)}
+    sizes, entries, live = planned_sizes(store), read_entries(store), _live_launches(store)
 
     @cache
     def searchable(answered: bool) -> int:
         return count_problems(store, RunSpec(), Scope(answered=answered))
 
-    keys = live.keys() | {(attempt.round, attempt.run) for attempt in attempts}
+    keys = live.keys() | {(each.round, each.run) for each in entries}
     states = []
-    for round, run in sorted(keys, key=lambda key: (key[0], key[1] != round_run(key[0]), key[1])):
-        counts = tally(store, [a for a in attempts if (a.round, a.run) == (round, run)])
-        kind = "generate" if run == round_run(round) else "consensus"
-        if (round, run) in imported:
-            kind, problems, activity = IMPORT, max(sizes.get((round, run), 0), counts.done), None
-        elif launches := live.get((round, run)):
+    for key in sorted(keys, key=lambda key: (key[0], key[1] != round_run(key[0]), key[1])):
+        round, run = key
+        own_kinds = {round_run(round): "generate", consensus_run(round): "consensus"}
+        kind = kinds.get(key) or own_kinds.get(run, "unknown")
+        if not (every_run or run in own_kinds or kind == IMPORT):
+            continue
+        counts = tally(store, [each for each in entries if (each.round, each.run) == key])
+        # The first release did not record a run's size.
+        whole = searchable(kind == "generate") if kind in own_kinds.values() else 0
+        problems, activity = max(sizes.get(key, whole), counts.done + counts.failed), None
+        if launches := live.get(key):
             problems = max(launch.problems for launch, _ in launches)
             beats = [beat for _, each in launches for beat in each]
             activity = _activity(beats, max(0, problems - counts.done))
-        else:
-            problems, activity = searchable(run == round_run(round)), None
-            if run != round_run(round):  # Some may have been given golds since.
-                problems = max(problems, counts.done + counts.failed)
         states.append(
             RoundStatus(
                 round=round,
@@ -99,10 +96,21 @@ def status(*, workspace: Location = DEFAULT_WORKSPACE) -> list[RoundStatus]:
                 kind=kind,
                 problems=problems,
                 activity=activity,
+                left_out=max(0, whole - problems),
                 **asdict(counts),
             )
         )
     return states
+
+
+def _live_launches(store: Workspace) -> dict[tuple[int, str], list[tuple[Launch, list[Heartbeat]]]]:
+    """By round and run, each with its fresh heartbeats."""
+    live = defaultdict(list)
+    for launch in Launch.all(store):
+        beats = [b for b in launch.beats().values() if time.time() - b.time < _FRESH_SECONDS]
+        if beats and launch.run and not launch.is_dead():
+            live[launch.run].append((launch, beats))
+    return dict(live)
 
 
 def _activity(beats: Sequence[Heartbeat], remaining: int) -> Activity:

@@ -13,7 +13,7 @@ from stepmine.pipelines.work_order import WorkOrder
 from stepmine.pipelines.worker import close_worker
 from stepmine.schemas.errors import StepmineError, StorageError, UsageError
 from stepmine.schemas.job import RunSpec
-from stepmine.store.launches import DRIVER, Heartbeat, Launch
+from stepmine.store.launches import DRIVER, Heartbeat, Launch, total
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +40,16 @@ def drive(
     committed before it is raised again.
     """
     pipeline = _start(order, range(shards), flags)
-    heartbeat = HeartbeatSender(launch, DRIVER, gauges)
+    heartbeat, beats = HeartbeatSender(launch, DRIVER, gauges), list[Heartbeat]()
     try:
         while not wait([pipeline], launch.beat_seconds).done:
             heartbeat.send({})
             with suppress(StorageError):
-                watch(list(launch.beats().values()))
+                watch(beats := list(launch.beats().values()))
         close_worker(order)
         pipeline.result()
     except KeyboardInterrupt:
-        log.warning("Stopping: committing the finished trees.")
+        log.warning("Stopping: committing the finished trees.%s", _dropped(beats))
         with suppress(StorageError):
             launch.stop("The run was interrupted.")
         close_worker(order)
@@ -62,6 +62,17 @@ def drive(
         return f"The Beam pipeline failed with {type(error).__name__}: {error}"
     watch(list(launch.beats().values()))
     return launch.stop_reason()
+
+
+def _dropped(beats: Sequence[Heartbeat]) -> str:
+    """What a stop throws away, as of the last heartbeats."""
+    trees, tokens = (int(total(beats, name)) for name in ("in_flight", "in_flight_tokens"))
+    if not trees:
+        return ""
+    return (
+        f" Work in flight is dropped, and will be done again: about {tokens:,} generated tokens, "
+        f"on {trees:,} problem{'s' * (trees > 1)}."
+    )
 
 
 def _start(order: WorkOrder, shards: Sequence[int], flags: Sequence[str]) -> Future[None]:

@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
@@ -14,22 +16,35 @@ from stepmine.schemas.records import Completion, Problem, SampleRequest
 Counts = defaultdict[str, float]
 
 
-def metered(tools: Tools, counts: Counts) -> Tools:
-    """The tools for one problem, which add to `counts` as they are used."""
+@contextmanager
+def in_flight(tools: Tools, counts: Counts) -> Iterator[Tools]:
+    """The tools for one problem, which add to `counts` as they are used.
+
+    Until the block ends, the problem counts in `in_flight`, and its tokens in `in_flight_tokens`.
+    """
+    written = list[int]()
 
     def timed(tool: object, name: str) -> Any:
         return tool and _Timed(tool, f"{name}_seconds", counts)
 
-    return replace(
+    own = replace(
         tools,
         task=cast(Task, _TimedTask(tools.task, "grader_seconds", counts)),
         sandbox=timed(tools.sandbox, "sandbox"),
         reward_model=timed(tools.reward_model, "reward"),
         generators={
-            section: replace(each, policy=_TimedPolicy(each.policy, each.spec.model, counts))
+            section: replace(
+                each, policy=_TimedPolicy(each.policy, each.spec.model, counts, written)
+            )
             for section, each in tools.generators.items()
         },
     )
+    counts["in_flight"] += 1
+    try:
+        yield own
+    finally:
+        counts["in_flight"] -= 1
+        counts["in_flight_tokens"] -= sum(written)
 
 
 class _Timed:
@@ -63,9 +78,10 @@ class _TimedTask(_Timed):
 
 
 class _TimedPolicy(_Timed):
-    def __init__(self, policy: object, model: str, counts: Counts) -> None:
+    def __init__(self, policy: object, model: str, counts: Counts, written: list[int]) -> None:
         super().__init__(policy, "policy_seconds", counts)
         self._model = model
+        self._written = written
 
     async def sample(self, request: SampleRequest) -> list[Completion]:
         completions: list[Completion] = await self._time(self._tool.sample, request)
@@ -73,5 +89,7 @@ class _TimedPolicy(_Timed):
             self._counts["prompt_tokens"] += completion.prompt_tokens
             self._counts["cached_tokens"] += completion.cached_tokens
             self._counts["generated_tokens"] += completion.generated_tokens
+            self._counts["in_flight_tokens"] += completion.generated_tokens
+            self._written.append(completion.generated_tokens)
         # A model in this process is an endpoint too, and goes by its name.
         return [c if c.endpoint else replace(c, endpoint=self._model) for c in completions]

@@ -10,7 +10,7 @@ from itertools import count
 from stepmine.labeling.rows import failed_rows
 from stepmine.pipelines.breaker import Breaker
 from stepmine.pipelines.commit_buffer import CommitBuffer
-from stepmine.pipelines.metrics import metered
+from stepmine.pipelines.metrics import in_flight
 from stepmine.pipelines.probation import SMALLEST_WAVE, Case, Probation, Ruling
 from stepmine.pipelines.run_kind import SAMPLED
 from stepmine.pipelines.tools import Tools
@@ -99,11 +99,8 @@ class Scheduler:
         while ruling is Ruling.REPEAT:
             async with self._searching:
                 ticket = next(self._tickets)
-                self._counts["in_flight"] += 1
-                try:
-                    rows = await self._kind.process(problem, metered(self._tools, self._counts))
-                finally:
-                    self._counts["in_flight"] -= 1
+                with in_flight(self._tools, self._counts) as tools:
+                    rows = await self._kind.process(problem, tools)
             steps = rows.pop(SAMPLED, []) or rows.get("nodes", [])
             case = Case(problem, rows, efforts(steps), ticket)
             self._probation.submit(case)

@@ -1,1 +1,1 @@
-"""The HTML report: figures gathered by SQL, drawn in the browser by the scripts in `assets`."""
+"""The HTML report, whose figures the scripts in `assets` draw; and one tree as plain text."""

@@ -2,7 +2,7 @@
 
 from stepmine.curation.views import Connection
 from stepmine.report.figures import MAX_SOURCES
-from stepmine.report.scope import Record, records
+from stepmine.report.records import Record, records
 
 MAX_RUNS = 60
 
@@ -13,6 +13,11 @@ SELECT round, run, method, left(policy, 200) AS policy, left(reward, 200) AS rew
     selector, n, problems, seeds, seed_sd, {_FIGURES},
     (SELECT count(*) FROM outcomes o WHERE (o.round, o.run, status) = (e.round, e.run, 'failed'))
         AS failed,
+    (SELECT count(*) FROM outcomes o JOIN problems p USING (problem_id)
+        WHERE (o.round, o.run, status) = (e.round, e.run, 'done') AND p.role = 'train') AS training,
+    (SELECT count(*) FROM outcomes o JOIN problems p USING (problem_id)
+        WHERE (o.round, o.run, status) = (e.round, e.run, 'done')
+            AND list_sort(graded_against) <> list_sort(p.answers)) AS stale,
     count(*) OVER () AS runs
 FROM evaluations e WHERE round = coalesce($round, round)
 ORDER BY round DESC, policy, tokens, run LIMIT {MAX_RUNS}
@@ -27,7 +32,8 @@ ORDER BY s.problems DESC, name
 _CONSENSUS = """
 SELECT round, count(*) AS problems, count(answer) AS answered, count_if(agreed) AS agreed,
     count_if(agreed AND confidence >= 0.5) AS confident
-FROM consensus WHERE round = coalesce($round, round) GROUP BY round ORDER BY round
+FROM consensus WHERE round = coalesce($round, round) AND run = 'consensus-' || round
+GROUP BY round ORDER BY round
 """
 
 

@@ -1,7 +1,8 @@
 """The counts behind a round's charts. Each is exact, and each result has a bounded size."""
 
+from stepmine.curation.scope import narrow
 from stepmine.curation.views import Connection
-from stepmine.report.scope import Record, narrow, records
+from stepmine.report.records import Record, records
 from stepmine.schemas.problem_tables import TRAINABLE
 
 MAX_SOURCES = 20
@@ -27,9 +28,12 @@ _RESULTS = """
 CREATE TEMP TABLE results AS
 SELECT round, run, problem_id, status, difficulty, left(error, 300) AS error, rollouts,
     prompt_tokens, generated_tokens, coalesce(correct_leaves > 0, false) AS solved,
-    run = 'round-' || round AS is_round
+    run = 'round-' || round AS is_round, coalesce(kind = 'import', false) AS is_import,
+    status = 'done' AND list_sort(coalesce(graded_against, [])) <> list_sort(coalesce(answers, []))
+        AS is_stale
 FROM outcomes LEFT JOIN (SELECT round, run, kind FROM internal.runs) USING (round, run)
-WHERE is_round OR kind = 'import'
+LEFT JOIN (SELECT problem_id, answers FROM problems) USING (problem_id)
+WHERE is_round OR is_import OR kind = 'generate' AND NOT starts_with(run, 'pilot-')
 """
 _COUNTS = """
     count(*) FILTER (difficulty = 'easy') AS easy,
@@ -47,6 +51,7 @@ _COVERED = """
 _TOTALS = f"""
 WITH so_far AS (FROM results WHERE is_round AND round <= $round)
 SELECT {_COUNTS}, coalesce(sum(rollouts), 0) AS rollouts,
+    count(*) FILTER (is_stale) AS stale,
     coalesce(sum(prompt_tokens), 0) AS prompt_tokens,
     coalesce(sum(generated_tokens), 0) AS generated_tokens,
     coalesce(sum(generated_tokens) FILTER (NOT solved), 0) AS unsolved_tokens,
@@ -106,12 +111,16 @@ FROM recordings
 """
 
 
-def prepare(connection: Connection) -> list[tuple[int, str]]:
-    """Make the tables `origins` and `results`. Returns the rounds' own runs, then other imports."""
+def prepare(connection: Connection) -> dict[tuple[int, str], str]:
+    """Make the tables `origins` and `results`. Returns the section of each run that has a page."""
     connection.execute(_ORIGINS)
     connection.execute(_RESULTS)
-    query = "SELECT round, run FROM results GROUP BY 1, 2 ORDER BY NOT any_value(is_round), 1, 2"
-    return connection.sql(query).fetchall()
+    query = """
+        SELECT DISTINCT round, run,
+            CASE WHEN is_round THEN 'rounds' WHEN is_import THEN 'imports' ELSE 'named' END
+        FROM results ORDER BY NOT is_round, round, run
+    """
+    return {(round, run): section for round, run, section in connection.sql(query).fetchall()}
 
 
 def problem_counts(connection: Connection) -> Record:

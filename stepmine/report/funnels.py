@@ -1,11 +1,12 @@
-"""How many of a round's rows the default recipes keep, and why they drop the rest."""
+"""How many of a run's rows the recipes keep when they read it alone, and why not the rest."""
 
 from dataclasses import asdict
 
 from stepmine.curation.recipe import load_recipe
+from stepmine.curation.scope import narrow, read_run
 from stepmine.curation.selection import select
 from stepmine.curation.views import Connection, quote
-from stepmine.report.scope import Record, narrow, records
+from stepmine.report.records import Record, records
 
 SAMPLE_PROBLEMS = 50_000
 
@@ -26,6 +27,7 @@ def round_funnels(connection: Connection, round: int, run: str) -> Record:
     """
     (sample,) = records(connection, _SAMPLE, round=round, run=run, most=SAMPLE_PROBLEMS)
     narrow(connection, round, run, f"problem_id <= {quote(sample['last'] or '')}")
+    read_run(connection, run)
     funnels = {name: select(connection, load_recipe(name))[1] for name in ("sft", "ppm")}
     return {"problems": sample["problems"]} | {
         name: asdict(funnel) | {"kept": funnel.kept} for name, funnel in funnels.items()

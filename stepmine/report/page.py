@@ -9,10 +9,10 @@ from typing import Any
 
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
-    "dom.js", "charts.js", "summary.js", "graph.js", "steps.js", "viewer.js", "plot.js",
-    "evaluations.js", "imports.js", "main.js",
+    "dom.js", "maths.js", "address.js", "charts.js", "summary.js", "graph.js", "steps.js",
+    "tree.js", "viewer.js", "plot.js", "evaluations.js", "imports.js", "main.js",
 )  # fmt: skip
-_STYLES = ("page.css", "viewer.css", "evaluations.css")
+_STYLES = ("page.css", "maths.css", "viewer.css", "evaluations.css")
 
 
 def to_json(value: Any) -> str:

@@ -1,139 +1,139 @@
-"""The trees that the viewer shows, with the rows that the default recipes keep or drop."""
+"""Some problems' trees as plain data, with what reviews, labels and the recipes make of them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from stepmine.curation.recipe import load_recipe
-from stepmine.curation.views import Connection, quote
-from stepmine.formats import Format
-from stepmine.report.page import to_json
-from stepmine.report.scope import Record, narrow, records
-from stepmine.schemas.errors import UsageError
+from stepmine.curation.scope import narrow_to_problems, read_run
+from stepmine.curation.views import Connection
+from stepmine.formats import FORMATS, RSTAR, Format
+from stepmine.report.records import Record, records
 from stepmine.schemas.records import Action, Status
 
 MAX_NODES = 2000
 MAX_CHARS = 4000
 
-# Pairs come from medium problems alone, so those get half of the sample.
-_SAMPLE = """
-SELECT problem_id FROM results WHERE (round, run) = ($round, $run) AND status = 'done'
-ORDER BY row_number() OVER (PARTITION BY difficulty ORDER BY problem_id)
-    / CASE difficulty WHEN 'medium' THEN 2 ELSE 1 END, difficulty DESC
-LIMIT $count
-"""
-_NAMED = """
-SELECT DISTINCT problem_id FROM results
-WHERE status = 'done' AND round = coalesce($round, round) AND starts_with(problem_id, $start)
-LIMIT 2
-"""
-
-
-def _clipped(column: str) -> str:
-    return (
-        f"CASE WHEN length({column}) > {MAX_CHARS} THEN left({column}, {MAX_CHARS}) || ' […]' "
-        f"ELSE {column} END AS {column}"
-    )
-
-
+_OWN = "(round, run) = ($round, $run) AND list_contains($ids, problem_id)"
 _PROBLEMS = f"""
-SELECT problem_id, {_clipped("question")}, o.source, difficulty, rollouts, generated_tokens,
-    left(array_to_string(graded_against, ' or '), {MAX_CHARS}) AS gold
-FROM outcomes JOIN problems USING (problem_id) JOIN origins o USING (problem_id)
-WHERE status = 'done'
+SELECT problem_id, question, left(problem_set, 100) AS source, difficulty, rollouts,
+    generated_tokens, coalesce(graded_against, []) AS golds,
+    CASE WHEN list_sort(golds) <> list_sort(coalesce(answers, [])) THEN coalesce(answers, []) END
+        AS new_golds
+FROM outcomes JOIN problems USING (problem_id) WHERE status = 'done' AND {_OWN}
 """
 # In this order a parent always comes before its children, so a list cut short is still a tree.
 _NODES = f"""
 SELECT problem_id, tree, node_id AS id, parent_id AS parent, action, status, duplicate_of, visits,
     reward_sum / nullif(visits, 0) AS q, prior, correct_leaves, wrong_leaves, verdict, text,
-    {", ".join(map(_clipped, ("stdout", "error", "answer")))}
-FROM nodes ORDER BY problem_id, tree, visits = 0, node_id
+    stdout, error, answer
+FROM nodes WHERE {_OWN} ORDER BY problem_id, tree, visits = 0, node_id
 """
-_TRAJECTORIES = """
-SELECT problem_id, tree, leaf_id, mean_q, flags, drop_reason
-FROM trajectories JOIN ({sft}) USING (round, run, problem_id, tree, leaf_id) ORDER BY ALL
+_REVIEWS = f"""
+SELECT problem_id, tree, node_id, left(reviewer, 100) AS reviewer, score,
+    left(reason, {MAX_CHARS}) AS reason
+FROM reviews WHERE {_OWN} ORDER BY ALL
 """
-_PAIRS = """
-SELECT problem_id, tree, kind, chosen_id, rejected_id, chosen_q, rejected_q, drop_reason
-FROM pairs JOIN ({ppm}) USING (round, run, problem_id, tree, kind, chosen_id, rejected_id)
-ORDER BY drop_reason NULLS FIRST, kind DESC, chosen_id, rejected_id
+_SFT_KEY = "round, run, problem_id, tree, leaf_id"
+_PPM_KEY = "round, run, problem_id, tree, kind, chosen_id, rejected_id"
+# A row that the default export does not read at all has the reason `other_run`.
+_RULINGS = """
+CASE WHEN pooled.run IS NULL THEN 'other_run' ELSE pooled.drop_reason END AS drop_reason,
+    alone.drop_reason AS drop_reason_alone
 """
+_TRAJECTORIES = f"""
+SELECT problem_id, tree, leaf_id, mean_q, flags, {_RULINGS},
+    node_ids[nullif(first_error, -1) + 1] AS found_error_id,
+    node_ids[nullif(given_error, -1) + 1] AS given_error_id
+FROM trajectories JOIN ({{sft}}) alone USING ({_SFT_KEY})
+LEFT JOIN pooled_sft pooled USING ({_SFT_KEY})
+LEFT JOIN first_errors USING ({_SFT_KEY})
+LEFT JOIN given_errors() USING ({_SFT_KEY})
+WHERE {_OWN} ORDER BY problem_id, tree, leaf_id
+"""
+_PAIRS = f"""
+SELECT problem_id, tree, kind, chosen_id, rejected_id, chosen_q, rejected_q, {_RULINGS}
+FROM pairs JOIN ({{ppm}}) alone USING ({_PPM_KEY})
+LEFT JOIN pooled_ppm pooled USING ({_PPM_KEY})
+WHERE {_OWN}
+ORDER BY 8 NULLS FIRST, 9 NULLS FIRST, kind DESC, chosen_id, rejected_id
+"""
+_TEXTS = ("reasoning", "code", "thinking", "stdout", "error", "answer")
 
 
-def find_problems(connection: Connection, names: Sequence[str], round: int | None) -> list[str]:
-    """The full ids of problems that are named by id or by its start. Each must have a tree."""
-    found = []
-    for name in names:
-        start = name.encode(errors="replace").decode()
-        matches = records(connection, _NAMED, start=start, round=round)
-        if len(matches) > 1:
-            raise UsageError(f"Several problem ids start with {name!r}. Give more of the id.")
-        if not matches:
-            raise UsageError(
-                f"No problem with the id {name!r} has a tree. Find ids with:\n  stepmine sql "
-                '"SELECT problem_id, question FROM outcomes JOIN problems USING (problem_id)"'
+class TreeReader:
+    """It narrows the connection to its problems."""
+
+    def __init__(self, connection: Connection, problem_ids: Collection[str]) -> None:
+        self._connection = connection
+        self._recipes = {name: load_recipe(name).queries[0] for name in ("sft", "ppm")}
+        narrow_to_problems(connection, problem_ids)
+        read_run(connection, None)
+        # The default export chooses among the rows of all rounds.
+        for name, query in self._recipes.items():
+            connection.execute(f"CREATE OR REPLACE TEMP TABLE pooled_{name} AS FROM (\n{query}\n)")
+
+    def trees(
+        self, round: int, run: str, job: Mapping[str, Any] | None, problem_ids: list[str]
+    ) -> list[Record]:
+        """A run's trees of some of the problems, in their order. `job` is from its manifest."""
+        if not problem_ids:
+            return []
+        format = FORMATS.find(job["policy"]["format"] if job else RSTAR).create()
+        own: Record = {"round": round, "run": run, "ids": problem_ids}
+        read_run(self._connection, run)
+        problems = {row["problem_id"]: row for row in records(self._connection, _PROBLEMS, **own)}
+        nodes, reviews, trajectories, pairs = (
+            self._by_tree(query.format(**self._recipes), own)
+            for query in (_NODES, _REVIEWS, _TRAJECTORIES, _PAIRS)
+        )
+        trees = []
+        for key in sorted(nodes, key=lambda key: (problem_ids.index(key[0]), key)):
+            if not (problem := problems.get(key[0])):
+                continue  # It failed, or its problem is lost.
+            shown = {node["id"]: _readable(node, format) for node in nodes[key][:MAX_NODES]}
+            for review in reviews[key]:
+                shown.get(review.pop("node_id"), {}).setdefault("reviews", []).append(review)
+            trees.append(
+                problem
+                | {
+                    "question": _clip(problem["question"]),
+                    "golds": list(map(_clip, problem["golds"])),
+                    "new_golds": problem["new_golds"] and list(map(_clip, problem["new_golds"])),
+                    "tree": key[1],
+                    "nodes": list(shown.values()),
+                    "nodes_left_out": len(nodes[key]) - len(shown),
+                    "trajectories": [t for t in trajectories[key] if t["leaf_id"] in shown],
+                    "pairs": [
+                        p
+                        for p in pairs[key]
+                        if p["chosen_id"] in shown and p["rejected_id"] in shown
+                    ],
+                }
             )
-        found.append(matches[0]["problem_id"])
-    return found
+        return trees
 
-
-def round_trees(
-    connection: Connection,
-    round: int,
-    run: str,
-    format: Format,
-    named: Sequence[str],
-    count: int,
-    max_bytes: int,
-) -> list[Record]:
-    """The named problems' trees, then those of a sample of `count` that fit in `max_bytes`."""
-    rows = records(connection, _SAMPLE, round=round, run=run, count=count)
-    sample = [row["problem_id"] for row in rows]
-    wanted = list(dict.fromkeys([*named, *sample]))
-    if not wanted:
-        return []
-    narrow(connection, round, run, f"problem_id IN ({', '.join(map(quote, wanted))})", copy=True)
-    problems = {row["problem_id"]: row for row in records(connection, _PROBLEMS)}
-    nodes = _by_tree(connection, _NODES)
-    trajectories = _by_tree(connection, _TRAJECTORIES.format(sft=load_recipe("sft").queries[0]))
-    pairs = _by_tree(connection, _PAIRS.format(ppm=load_recipe("ppm").queries[0]))
-
-    trees = []
-    for key in sorted(nodes, key=lambda key: (wanted.index(key[0]), key)):
-        shown = {node["id"] for node in nodes[key][:MAX_NODES]}
-        tree = problems[key[0]] | {
-            "tree": key[1],
-            "nodes": [_readable(node, format) for node in nodes[key][:MAX_NODES]],
-            "nodes_left_out": len(nodes[key]) - len(shown),
-            "trajectories": [each for each in trajectories[key] if each["leaf_id"] in shown],
-            "pairs": [p for p in pairs[key] if shown >= {p["chosen_id"], p["rejected_id"]}],
-        }
-        if key[0] in named:
-            trees.append(tree)
-        elif (size := len(to_json(tree))) <= max_bytes:
-            max_bytes -= size
-            trees.append(tree)
-    return trees
+    def _by_tree(self, query: str, own: Record) -> defaultdict[tuple[str, int], list[Record]]:
+        """A query's rows, without their null fields, by problem and tree."""
+        groups = defaultdict(list)
+        for row in records(self._connection, query, **own):
+            key = row.pop("problem_id"), row.pop("tree")
+            groups[key].append({name: value for name, value in row.items() if value is not None})
+        return groups
 
 
 def _readable(node: Record, format: Format) -> Record:
-    """A step without its markers, and with its output apart. Any other text stays as written."""
+    """A step's words, code and output, without markers. What is no step stays as it was written."""
+    text = node.pop("text")
     if node["status"] in (Status.MALFORMED, Status.TRUNCATED) or node["action"] == Action.ROOT:
-        return node | {"text": _clip(node["text"])}
-    step = format.read(Action(node["action"]), node["text"])
-    output = {} if step.output is None else {"stdout": _clip(step.output)}
-    thinking = {"thinking": _clip(step.thinking)} if step.thinking else {}
-    gap = "\n" if step.code and step.reasoning[-1:] not in "\n" else ""
-    return node | output | thinking | {"text": _clip(step.reasoning + gap + step.code)}
+        node["code"] = text
+    else:
+        step = format.read(Action(node["action"]), text)
+        node |= {"reasoning": step.reasoning.strip(), "code": step.code, "thinking": step.thinking}
+        node |= {} if step.output is None else {"stdout": step.output}
+    texts = {name: node.pop(name, None) for name in _TEXTS}
+    return node | {name: _clip(text.rstrip()) for name, text in texts.items() if text}
 
 
 def _clip(text: str) -> str:
     return f"{text[:MAX_CHARS]} […]" if len(text) > MAX_CHARS else text
-
-
-def _by_tree(connection: Connection, query: str) -> defaultdict[tuple[str, int], list[Record]]:
-    """A query's rows, without their null fields, by problem and tree."""
-    groups = defaultdict(list)
-    for row in records(connection, query):
-        key = row.pop("problem_id"), row.pop("tree")
-        groups[key].append({name: value for name, value in row.items() if value is not None})
-    return groups

@@ -11,6 +11,7 @@ from stepmine.concurrency import wait_for
 from stepmine.runs.regrader import CannotLabel, Regrader
 from stepmine.schemas.result_tables import NODES, OUTCOMES
 from stepmine.store.attempts import Attempt
+from stepmine.store.moves import finish_moves
 from stepmine.store.parts import Draft, Tables
 from stepmine.store.problem_store import verified_snapshot
 from stepmine.store.recovery import discard_orphan, orphans, restore_records
@@ -33,6 +34,7 @@ class Rebuilt:
 def adopt(store: Workspace, round: int | None) -> None:
     """Get ready to write to a round: check the problems, and adopt trees whose record is lost."""
     verified_snapshot(store, ["problems"])
+    finish_moves(store)
     if records := restore_records(store, round):
         for record in records:
             log.warning("%s was lost. Its trees are kept if they are whole.", store.uri(record))

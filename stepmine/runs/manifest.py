@@ -115,7 +115,11 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
         if manifest["kind"] == IMPORT:
             other = "import under another --name"
         if holds_data(round, run):
-            what, other = f"Round {round}", "use another round (--set round=N) or workspace"
+            what = f"Round {round}"
+            other = (
+                f"try them beside it (--name NAME), throw it away (`stepmine runs discard {run}`), "
+                "or use another round (--set round=N) or workspace"
+            )
         raise UsageError(
             f"{what} was started with other settings, and its data would not match:{lines}\n"
             f"Restore them to resume, or {other}."
@@ -127,6 +131,21 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
             round,
             round,
         )
+
+
+def differences(
+    one: dict[str, Any] | None, other: dict[str, Any] | None
+) -> dict[str, tuple[Any, Any]]:
+    """Both values of each setting that bears on results and differs between two manifests."""
+    if not (one and other):
+        return {}
+    first, second = (
+        _identity(each) | identity(Job, each["job"], resuming=False) for each in (one, other)
+    )
+    found = {key: (first[key], second[key]) for key in changed(first, second)}
+    if "prompt" in found:
+        found["prompt"] = ("one text", "another")
+    return {key: values for key, values in found.items() if not key.startswith("run.")}
 
 
 def _identity(manifest: dict[str, Any]) -> Identity:

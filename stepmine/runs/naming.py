@@ -1,6 +1,7 @@
-"""The name of a run that was given none: a hash of its identity."""
+"""The names of runs. One that was given none is named by a hash of its identity."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,21 @@ from stepmine.pipelines.tools import Toolset
 from stepmine.retrieval.index import corpus_digest
 from stepmine.runs.manifest import code_versions
 from stepmine.runs.retrieval import prober_folder
+from stepmine.schemas.errors import UsageError
 from stepmine.schemas.identity import changed, digest, identity
-from stepmine.schemas.job import Job
+from stepmine.schemas.job import RUN_NAME, Job
 from stepmine.store.manifests import find_manifest
 from stepmine.store.workspace import Workspace
+
+
+def check_run_name(name: str) -> None:
+    if not re.fullmatch(RUN_NAME, name):
+        raise UsageError(f"--name takes up to 80 letters, digits and . _ -, not {name!r}.")
+
+
+def named_run(prefix: str, name: str) -> str:
+    """The run that `--name` stands for. The run's whole name does too."""
+    return f"{prefix}-{name.removeprefix(f'{prefix}-')}"
 
 
 def default_name(
@@ -34,7 +46,7 @@ def default_name(
     own = identity(Job, settings, resuming=False)
     earlier = f"{prefix}-{_first_release_hash(job, settings, facts)}"
     stored = find_manifest(workspace, job.round, earlier)
-    if stored and not changed(identity(Job, stored["job"], resuming=False), own):
+    if stored and not (job.run.where or changed(identity(Job, stored["job"], resuming=False), own)):
         return earlier
     return f"{prefix}-{digest(own | facts | code_versions(toolset))}"
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from stepmine.labeling.rows import unlabelled_trees
 from stepmine.pipelines.run_kind import RunKind
 from stepmine.pipelines.tools import Tools, Toolset
 from stepmine.runs.adopt import adopt
-from stepmine.runs.naming import notes_digest
+from stepmine.runs.naming import check_run_name, notes_digest
 from stepmine.runs.plan import RunPlan
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import Job
@@ -27,7 +26,6 @@ from stepmine.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 _STALE = """
 SELECT problem_id FROM outcomes JOIN problems USING (problem_id)
 WHERE run = {run} AND status = 'done' AND answers IS NOT NULL
@@ -87,8 +85,8 @@ def notes_run(
     kind: str, source: Source, settings: Mapping[str, Any], toolset: Toolset, name: str | None
 ) -> str:
     """`KIND-NAME`; or with no name, one that changes with whatever might change the notes."""
-    if name is not None and not _NAME.fullmatch(name):
-        raise UsageError(f"--name takes up to 80 letters, digits and . _ -, not {name!r}.")
+    if name is not None:
+        check_run_name(name)
     return f"{kind}-{name or f'{source.run}-{notes_digest(settings, toolset)}'}"
 
 

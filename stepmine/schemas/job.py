@@ -42,7 +42,8 @@ MethodName = Literal[
     "mcts",
     "mutual",
 ]
-RunName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
+RUN_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+RunName = Annotated[str, Field(pattern=f"^{RUN_NAME}$")]
 
 
 class EvaluateSpec(Spec):
@@ -201,6 +202,7 @@ class RunSpec(Spec):
     commit_seconds: Operational[Seconds] = 300
     processes: Operational[Count] = 1
     problem_sets: Resumable[Annotated[tuple[str, ...], BeforeValidator(listed)]] = ()
+    where: Resumable[str | None] = None
     limit: Operational[Count | None] = None
     task: Operational[int] = Field(default=0, ge=0)
     tasks: Operational[Count] = 1

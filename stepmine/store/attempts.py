@@ -25,6 +25,7 @@ from stepmine.schemas.columns import FORMAT_VERSION
 from stepmine.schemas.errors import REPAIR_HINT, StorageError
 from stepmine.schemas.records import Rows
 from stepmine.schemas.result_tables import NOTE_TABLES, RESULT_TABLES
+from stepmine.store.moves import moving_attempts
 from stepmine.store.parts import Draft, PartedFile, Tables, parts_of
 from stepmine.store.upgrades import upgraded
 from stepmine.store.workspace import Workspace, checksum, json_crc32, unique_name
@@ -192,7 +193,9 @@ def read_records(
 
 def record_sizes(workspace: Workspace, round: int | None) -> dict[str, int]:
     folder = "commits" if round is None else f"commits/round={round}"
-    return {path: size for path, size in workspace.sizes(folder).items() if RECORD.match(path)}
+    moving, sizes = moving_attempts(workspace), workspace.sizes(folder)
+    records = filter(None, map(RECORD.match, sizes))
+    return {each[0]: sizes[each[0]] for each in records if each["name"] not in moving}
 
 
 def superseded(attempts: Iterable[Attempt]) -> dict[str, set[str]]:

@@ -20,6 +20,7 @@ from stepmine.store.attempts import (
     record_path,
 )
 from stepmine.store.manifests import find_manifest
+from stepmine.store.moves import moving_attempts
 from stepmine.store.parts import PartedFile, Tables, parts_of
 from stepmine.store.workspace import Damaged, Workspace
 
@@ -92,7 +93,9 @@ def unrecorded(
 
     names = {name for table in tables for name in listed(table)}
     records, void_size = listed("commits"), 2 * len(json.dumps(VOID))
-    return {name for name in names if records.get(name, 0) <= void_size}
+    lost = {name for name in names if records.get(name, 0) <= void_size}
+    moving = moving_attempts(workspace) if lost else set()
+    return {(its_round, name) for its_round, name in lost if name not in moving}
 
 
 def read_remains(workspace: Workspace, attempt: Attempt) -> Remains:

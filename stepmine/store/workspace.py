@@ -215,13 +215,17 @@ class Workspace:
             target = f"{TRASH}/{path}"
             if self.exists(target):
                 target += f".{unique_name()}"
-            with self._naming("move to the trash", path), suppress(FileNotFoundError):
-                if self.is_local:
-                    os.makedirs(os.path.dirname(self._full(target)), exist_ok=True)
-                    shutil.move(self._full(path), self._full(target))
-                else:
-                    self.fs.cp_file(self._full(path), self._full(target))
-                    self.fs.rm_file(self._full(path))
+            self.move(path, target)
+
+    def move(self, source: str, target: str) -> None:
+        """A file that is already gone is no error."""
+        with self._naming("move", source), suppress(FileNotFoundError):
+            if self.is_local:
+                os.makedirs(os.path.dirname(self._full(target)), exist_ok=True)
+                shutil.move(self._full(source), self._full(target))
+            else:
+                self.fs.cp_file(self._full(source), self._full(target))
+                self.fs.rm_file(self._full(source))
 
     def delete(self, paths: Sequence[str]) -> None:
         """Remove files for good. One that is already gone is no error."""

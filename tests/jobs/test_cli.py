@@ -1,5 +1,6 @@
 """The commands as a user runs them."""
 
+import re
 import resource
 import signal
 import socket
@@ -14,12 +15,8 @@ import stepmine
 from testbed.rig import start_generate
 from testbed.simulation.engine import Costs
 from testbed.simulation.server import serving
+from tests.support.commands import cli
 from tests.support.simulated import import_simulated, simulated_job
-
-
-def cli(*arguments):
-    command = [sys.executable, "-m", "stepmine", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize(
@@ -45,10 +42,19 @@ def test_an_unreachable_server_is_named(tmp_path):
         bound.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{bound.getsockname()[1]}/v1"
         workspace = import_simulated(tmp_path, 1)
-        result = cli("generate", "round1", "--set", f"policy.url={url}", "-w", workspace)
+        settings = "--set", f"policy.url={url}", "--set", "policy.startup_seconds=0"
+        result = cli("generate", "round1", *settings, "-w", workspace)
     assert result.returncode == 1
     assert url in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_version_and_help():
+    assert cli("--version").stdout == f"stepmine {stepmine.__version__}\n"
+    for command in ([], ["export"], ["runs", "restore"]):
+        shown = cli(*command, "--help").stdout
+        assert "--help" in shown
+        assert "bool" not in shown.lower()
 
 
 def test_a_query_may_begin_with_a_comment(mined):
@@ -87,6 +93,9 @@ def test_status_watches_a_run_and_a_signal_keeps_its_finished_trees(tmp_path, st
     assert "Bottleneck   policy" in running
     assert driver.returncode == 1
     assert "Interrupted" in output
+    assert re.search(
+        r"in flight is dropped.*about [\d,]+ generated tokens, on [1-8] problem", output
+    )
     assert "Traceback" not in output
     (state,) = stepmine.status(workspace=workspace)
     assert (state.done > 0, state.failed, state.activity) == (True, 0, None)

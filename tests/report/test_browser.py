@@ -9,41 +9,13 @@ from stepmine.report import funnels
 from stepmine.store.attempts import read_attempts
 from stepmine.store.sweep import retire
 from stepmine.store.workspace import Workspace
-from tests.support.browser import find_chromium, open_browser
 from tests.support.recordings import boxed, cell, write_rows
 from tests.support.talker import serving
 from tests.support.written_trees import write_round
 
-pytestmark = pytest.mark.skipif(
-    not find_chromium(), reason="needs chromium on PATH: apt-get install chromium"
-)
-
-MARKUP = "=1+1 </script><script>window.ran=1</script><img src=x><!-- $data"
+MARKUP = "=1+1 </script><script>window.ran=1</script><iframe src=x><!-- $data"
 HOSTILE = MARKUP + " \x1b[31m\u202e!"
 SPELT_OUT = MARKUP + r" \x1b[31m\u202e!"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with open_browser(tmp_path_factory.mktemp("chromium")) as opened:
-        yield opened
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Open a report. When the test ends, it must have fetched nothing and raised nothing."""
-    out = tmp_path / "report.html"
-
-    def write_and_open(workspace, *, width=1280, scheme="light", **options):
-        stepmine.write_report(workspace=workspace, out=out, **options)
-        browser.open(out, width=width, scheme=scheme)
-        return browser
-
-    yield write_and_open
-    assert browser.evaluate("/undefined|NaN|Infinity|null/.exec(document.body.innerText)") is None
-    assert browser.heard("Runtime.exceptionThrown", "Log.entryAdded") == []
-    requests = browser.heard("Network.requestWillBeSent")
-    assert [each["request"]["url"] for each in requests] == [out.as_uri()]
 
 
 def one(workspace, query):
@@ -94,8 +66,11 @@ def test_a_pair_shows_both_sides_and_why(show, two_rounds):
     assert chosen in pair["chosen"]
     assert rejected in pair["rejected"]
     (why,) = page.texts(".why")
-    assert f"from {pair['chosen_correct_leaves']} correct" in why
-    assert why.endswith("The ppm recipe keeps it.")
+    own = f"problem_id = '{pair['problem_id']}' AND node_id = {pair['chosen_id']}"
+    visits = one(two_rounds, f"FROM nodes WHERE round = 2 AND {own}")["visits"]
+    assert f"Q {pair['chosen_q']:+.2f}, the mean reward of {visits} visit" in why
+    assert f"found {pair['chosen_correct_leaves']} correct" in why
+    assert why.endswith("export keeps it.")
 
 
 def test_every_node_and_pair_of_a_real_round_can_be_picked(show, mined):
@@ -126,7 +101,7 @@ def test_markup_and_escape_codes_stay_text_everywhere(show, tmp_path):
     assert MARKUP[:50] in "".join(page.texts("#dropped small"))
     page.click(".node.dropped")
     assert page.texts(".step .output") == ["error" + SPELT_OUT]
-    assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [
+    assert page.evaluate("[window.ran, document.scripts.length, frames.length]") == [
         None,
         2,
         0,
@@ -191,6 +166,7 @@ def test_evaluations_have_a_page_even_with_no_round(show, tmp_path):
     assert page.texts("#budget .legend li") == ["vote", "any correct (pass@N)"]
     page.click("#evaluations button")
     assert page.texts("#budget") == []
+    assert page.texts("#evaluations .badge") == []
 
 
 def test_imported_solutions_have_a_page_beside_the_rounds(show, mined_copy, tmp_path):

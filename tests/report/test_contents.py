@@ -24,11 +24,12 @@ def by(rows, key, value):
 def test_figures_agree_with_a_plain_count_of_a_real_round(mined, contents):
     (shown,) = contents(mined)["rounds"]
     outcomes = table(mined, "outcomes", 1)
-    steps = [node for node in table(mined, "nodes", 1) if node["parent_id"] is not None]
+    nodes = table(mined, "nodes", 1)
+    steps = [node for node in nodes if node["parent_id"] is not None]
 
     levels = Counter(row["difficulty"] for row in outcomes)
     assert Counter({level: shown[level] for level in ("easy", "medium", "hard")}) == levels
-    assert shown["generated_tokens"] == sum(step["generated_tokens"] for step in steps)
+    assert shown["generated_tokens"] == sum(node["generated_tokens"] for node in nodes)
     assert by(shown["statuses"], "status", "steps") == Counter(step["status"] for step in steps)
     verdicts = Counter(row["verdict"] for row in table(mined, "trajectories", 1))
     assert by(shown["verdicts"], "verdict", "trajectories") == verdicts
@@ -51,8 +52,23 @@ def test_funnels_and_rulings_are_the_recipes_own(two_rounds, contents):
             funnel = stepmine.funnel(recipe, workspace=two_rounds, round=shown["round"])
             drops = {drop.reason: drop.rows for drop in funnel.drops}
             assert by(shown["funnels"][recipe]["drops"], "reason", "rows") == drops
-            rulings = Counter(row.get("drop_reason") for t in shown["trees"] for row in t[members])
+            rows = [row for tree in shown["trees"] for row in tree[members]]
+            rulings = Counter(row.get("drop_reason_alone") for row in rows)
             assert rulings == drops | {None: funnel.kept}
+
+
+def test_rulings_are_those_of_the_default_export_over_all_rounds(two_rounds, contents):
+    trees = [tree for shown in contents(two_rounds, trees=40)["rounds"] for tree in shown["trees"]]
+    for recipe, members in (("sft", "trajectories"), ("ppm", "pairs")):
+        funnel = stepmine.funnel(recipe, workspace=two_rounds)
+        rulings = Counter(row.get("drop_reason") for tree in trees for row in tree[members])
+        assert rulings == {drop.reason: drop.rows for drop in funnel.drops} | {None: funnel.kept}
+
+
+def test_rounds_show_the_same_problems(two_rounds, contents):
+    rounds = contents(two_rounds, trees=8)["rounds"]
+    first, second = ([tree["problem_id"] for tree in shown["trees"]] for shown in rounds)
+    assert first == second
 
 
 def test_a_large_rounds_funnels_count_a_sample(two_rounds, contents, monkeypatch):

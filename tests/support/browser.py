@@ -12,6 +12,7 @@ from itertools import count
 FLAGS = (
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
     "--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe",
+    "--disable-ipc-flooding-protection",  # A test clicks faster than a page may change its address.
 )  # fmt: skip
 _PATIENCE_SECONDS = 120
 
@@ -58,15 +59,33 @@ class Browser:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, path, *, width=1280, scheme="light"):
+    def open(self, path, *, width=1280, scheme="light", place=""):
         metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **metrics)
         feature = {"name": "prefers-color-scheme", "value": scheme}
         self.send("Emulation.setEmulatedMedia", features=[feature])
-        self.events.clear()
-        self.send("Page.navigate", url=path.as_uri())
-        while not self.heard("Page.loadEventFired"):
-            self._receive()
+        for url in ("about:blank", path.as_uri() + place):  # A new fragment alone loads nothing.
+            self.events.clear()
+            self.send("Page.navigate", url=url)
+            while not self.heard("Page.loadEventFired"):
+                self._receive()
+
+    def back(self):
+        script = """new Promise((done) => {
+            addEventListener("popstate", () => done(), {once: true});
+            history.back();
+        })"""
+        self.send("Runtime.evaluate", expression=script, awaitPromise=True)
+
+    def type(self, selector, text):
+        self.click(selector)
+        self.send("Input.insertText", text=text)
+
+    def boxes(self, selector):
+        """Where each visible match is, in the window."""
+        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        visible = f"{found}.filter((element) => element.checkVisibility())"
+        return self.evaluate(f"{visible}.map((each) => each.getBoundingClientRect().toJSON())")
 
     def evaluate(self, expression):
         reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True)

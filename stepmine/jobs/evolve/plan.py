@@ -72,7 +72,8 @@ def _as_trained(before: PolicySpec) -> dict[str, Any]:
 
 def greedy_job(job: Job, round: int, name: str, limit: int | None) -> Job:
     """One likeliest solution to each problem, by the job's policy, as a run of `round`."""
-    run = job.run.model_copy(update={"limit": limit, "problem_sets": (), "task": 0, "tasks": 1})
+    whole = {"limit": limit, "problem_sets": (), "where": None, "task": 0, "tasks": 1}
+    run = job.run.model_copy(update=whole)
     return job.model_copy(update={"round": round, "evaluate": EvaluateSpec(name=name), "run": run})
 
 

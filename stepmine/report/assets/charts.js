@@ -19,9 +19,15 @@ function card(id, title, subtitle, ...children) {
   return h("section.card", { id }, h("h2", title), note(prose(subtitle)), children);
 }
 
+/** The heading over a column of tracks. On a phone it is hidden with them. */
+const TRACK = Symbol();
+
 /** A heading that starts with ">" is over numbers. */
 function table(headings, rows) {
-  const heading = (text) => (text[0] === ">" ? h("th.number", text.slice(1)) : h("th", text));
+  const heading = (text) => {
+    if (text === TRACK) return h("th.over-tracks");
+    return text[0] === ">" ? h("th.number", text.slice(1)) : h("th", text);
+  };
   const head = headings.length > 0 && h("thead", h("tr", headings.map(heading)));
   return h("div.scroll", h("table", head, h("tbody", rows)));
 }

@@ -17,12 +17,21 @@ function intervalCells(figure) {
 const retrieval = (run) =>
   run.retrieval === "never" ? "" : ` · ${run.retrieval}: ${run.retrievals.toFixed(2)} retrievals`;
 
+function warnings({ training, stale, problems }) {
+  const which =
+    training === problems ? "on training problems" : `${counted(training, "training problem")}`;
+  return [
+    training > 0 && [" ", badge("mixed", `${which}, not held out`)],
+    stale > 0 && [" ", badge("bad", `${counted(stale, "gold")} changed since: regrade`)],
+  ];
+}
+
 function runsCard(runs, buttons) {
   const rows = runs.map((run, index) => {
     const models = [run.policy, run.reward, run.discriminator].filter(Boolean).map(lastPart);
     const about = `Round ${run.round} · ${models.join(" + ")} · ${run.selector}${retrieval(run)}`;
     return tableRow(
-      [buttons[index], h("small", about)],
+      [buttons[index], warnings(run), h("small", about)],
       intervalCells(run),
       cell(run.seeds > 1 ? `± ${(100 * run.seed_sd).toFixed(1)} (${run.seeds})` : NONE),
       cell(number(run.n)),
@@ -36,7 +45,7 @@ function runsCard(runs, buttons) {
     "Accuracy",
     "With 95% intervals. Tokens are generated ones, for one problem. Pick a run for its details." +
       (more ? ` ${number(more)} more are in the view \`evaluations\`.` : ""),
-    table(["", "", ">Accuracy", ">SD (seeds)", ">N", ">Tokens", ">Problems"], rows),
+    table(["", TRACK, ">Accuracy", ">SD (seeds)", ">N", ">Tokens", ">Problems"], rows),
   );
 }
 
@@ -47,7 +56,10 @@ function tokensCard(runs, picked) {
   const lines = runs
     .filter((run) => nearest.includes(run))
     .map((run, index) => ({
-      label: shortName(run) + (run.reward ? ` (${lastPart(run.reward)})` : ""),
+      label:
+        shortName(run) +
+        (run.reward ? ` (${lastPart(run.reward)})` : "") +
+        (run.training ? ", on training problems" : ""),
       colour: hue(index),
       points: curve(run, run.selector, "tokens"),
     }));
@@ -89,10 +101,13 @@ function details(runs, run) {
 
 function evaluationsPage(runs) {
   const below = h("div.cards");
-  const pick = (run) => fill(below, details(runs, run));
-  const buttons = choices(runs, (run) => h("button.run", shortName(run)), pick);
+  const pick = (run) => {
+    press(buttons, buttons[runs.indexOf(run)]);
+    fill(below, details(runs, run));
+  };
+  const buttons = runs.map((run) => h("button.run", { onclick: () => pick(run) }, shortName(run)));
   const richest = runs.reduce((best, run) => (run.curves.length > best.curves.length ? run : best));
-  buttons[runs.indexOf(richest)].click();
+  pick(richest);
   return [runsCard(runs, buttons), below];
 }
 

@@ -37,7 +37,7 @@ function tiles(round, last) {
     h("div.card", h("dt", label), h("dd", value, h("small", detail)));
   const examples = (recipe) => about(round) + compact(kept(round, recipe));
   const share = ({ kept, candidates }, noun) => `${percent(kept, candidates)} of ${noun}`;
-  return h(
+  const figures = h(
     "dl.tiles",
     tile(
       "Solved",
@@ -48,6 +48,20 @@ function tiles(round, last) {
     tile("Preference pairs", examples("ppm"), share(round.funnels.ppm, "candidate pairs")),
     tile(...last),
   );
+  return [figures, caveats(round)];
+}
+
+function caveats(run) {
+  const byName = `\`stepmine export --run ${run.run}\``;
+  const scope = data.named.includes(run)
+    ? `This is a named run, which only ${byName} reads.`
+    : data.pooled_runs > 1 &&
+      `Examples, pairs and funnels are of this run alone, as in ${byName}. ` +
+        "The default export chooses among all rounds and imports, so it may keep fewer of these.";
+  const stale =
+    `The gold of ${counted(run.stale, "problem")} has changed since grading. The figures here rest ` +
+    "on the old one, and no recipe takes those rows. Run `stepmine regrade`.";
+  return [run.stale > 0 && notice(prose(stale)), scope && h("p.note.scope", prose(scope))];
 }
 
 function roundsCard(rounds, current) {
@@ -203,7 +217,7 @@ function summary(rounds, round) {
   return [
     tiles(round, ["Generated tokens", tokens ? compact(tokens) : NONE, each]),
     round.failed > 0 && failuresCard(round),
-    roundsCard(rounds, round),
+    rounds.length > 0 && roundsCard(rounds, round),
     h(
       "div.cards",
       sourcesCard(round),

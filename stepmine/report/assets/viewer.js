@@ -1,111 +1,82 @@
-// The tree viewer: a list of problems, one tree, and the step or pair that is picked in it.
+// The tree viewer: a list of problems that can be searched, and the tree that is picked in it.
 
 const DIFFICULTY_COLOURS = { easy: "good", medium: "mixed", hard: "bad" };
 
-function press(buttons, pressed) {
-  for (const button of buttons) button.setAttribute("aria-pressed", button === pressed);
+function findTree(run, { problem, tree = "0" }) {
+  const own = problem ? run.trees.filter((each) => each.problem_id.startsWith(problem)) : [];
+  return own.find((each) => String(each.tree) === tree) ?? own[0];
 }
 
-/** A button for each item. A click presses it, releases the others, and picks its item. */
-function choices(items, makeButton, onPick) {
-  const buttons = items.map(makeButton);
-  buttons.forEach((button, index) => {
-    button.addEventListener("click", () => press(buttons, button));
-    button.addEventListener("click", () => onPick(items[index]));
-  });
-  return buttons;
-}
-
-function problemHeading(tree) {
-  const facts = [
-    tree.source,
-    counted(tree.rollouts, "rollout"),
-    tree.generated_tokens > 0 && counted(tree.generated_tokens, "token"),
-    tree.tree > 0 && `tree ${tree.tree}`,
-    tree.nodes_left_out > 0 && `${counted(tree.nodes_left_out, "later node")} left out`,
-  ];
-  return [
-    h("p.question", tree.question),
-    note(
-      "Gold ",
-      h("b", tree.gold),
-      ` · ${facts.filter(Boolean).join(" · ")} · `,
-      h("code", tree.problem_id),
-    ),
-  ];
-}
-
-function treeView(round, tree) {
-  const nodes = link(tree);
-  const [canvas, detail] = [h("div.canvas"), h("div.detail-panel", { "aria-live": "polite" })];
-  let drawing, marked;
-
-  const show = (ends, contents) => {
-    drawing.mark((marked = ends));
-    fill(detail, contents);
-  };
-  const pickNode = (node) => {
-    press(pairButtons, null);
-    show([node], nodeDetail(round, node));
-  };
-  const pickPair = (pair) => {
-    const sides = [nodes.get(pair.chosen_id), nodes.get(pair.rejected_id)];
-    show(sides, pairDetail(round, pair, ...sides));
-    const { x, y } = drawing.places.get(sides[0]);
-    canvas.scrollTo(x - canvas.clientWidth / 2, y - 2 * ROW);
-  };
-  const draw = (showAll) => {
-    drawing = graph(nodes.get(0), showAll, pickNode);
-    drawing.mark(marked ?? []);
-    fill(canvas, drawing.element);
-  };
-
-  const pairButton = (pair) =>
-    h(
-      pair.drop_reason ? "button.pair.dropped" : "button.pair",
-      { title: ruling(round, "ppm", pair.drop_reason) },
-      `${pair.kind} #${pair.chosen_id} › #${pair.rejected_id}`,
-    );
-  const pairButtons = choices(tree.pairs, pairButton, pickPair);
-
-  draw(false);
-  let best = nodes.get(0);
-  while (best.children.length) best = best.children[0];
-  if (pairButtons.length) pairButtons[0].click();
-  else pickNode(best);
-
-  const toggle = h("input", { type: "checkbox", onchange: () => draw(toggle.checked) });
-  return [
-    problemHeading(tree),
-    canvas,
-    h(
-      "div.controls",
-      legend([
-        ["good", "Q ≥ 0.5"],
-        ["mixed", "between"],
-        ["bad", "Q ≤ −0.5"],
-      ]),
-      h("label", toggle, "Show dropped and unvisited steps"),
-    ),
-    pairButtons.length > 0 && h("div.pairs", h("h4", "Pairs"), pairButtons),
-    detail,
-  ];
-}
-
-function viewer(round) {
-  const hint = "Choose others with `stepmine report --problem ID`.";
-  if (!round.trees.length)
-    return card("trees", "Trees", `None of this run's is included. ${hint}`);
-  const view = h("div.tree");
-  const button = ({ difficulty, question }) =>
-    h("button", badge(DIFFICULTY_COLOURS[difficulty], difficulty), h("span.text", question));
-  const buttons = choices(round.trees, button, (tree) => fill(view, treeView(round, tree)));
-  buttons[0].click();
-  const subtitle = `${counted(round.trees.length, "tree")} of this run. Pick a step or a pair; thicker lines had more visits. ${hint}`;
-  return card(
-    "trees",
-    "Trees",
-    subtitle,
-    h("div.viewer", h("nav.problems", { "aria-label": "Problems" }, buttons), view),
+function searchBox(trees, buttons) {
+  const searchable = (text) => text.toLowerCase().replace(/[{}$]/g, "");
+  const texts = trees.map((tree) =>
+    searchable([tree.problem_id, tree.difficulty, sourceOf(tree.question)].join(" ")),
   );
+  const found = h("p.note.found", { "aria-live": "polite" });
+  const search = ({ target }) => {
+    const words = searchable(target.value).split(/\s+/).filter(Boolean);
+    buttons.forEach((button, index) => {
+      button.hidden = !words.every((word) => texts[index].includes(word));
+    });
+    const count = buttons.filter((button) => !button.hidden).length;
+    fill(
+      found,
+      words.length > 0 && `${count} of the ${counted(trees.length, "tree")} in this file`,
+    );
+  };
+  const label = "Search these problems";
+  return [
+    h("input", { type: "search", placeholder: label, "aria-label": label, oninput: search }),
+    found,
+  ];
+}
+
+/** Its element, a function that shows a place in it, and one that tells the problem shown. */
+function viewer(run, pagePlace) {
+  const hint = "Choose others with `stepmine report --problem WORDS`.";
+  if (!run.trees.length) {
+    const element = card("trees", "Trees", `None of this run's is included. ${hint}`);
+    return { element, show: () => {}, problem: () => undefined };
+  }
+  const placeOf = (tree) => ({
+    ...pagePlace,
+    problem: tree.problem_id,
+    tree: tree.tree || undefined,
+  });
+  const buttons = run.trees.map((tree) =>
+    h(
+      "button",
+      { onclick: () => go(placeOf(tree)) },
+      badge(DIFFICULTY_COLOURS[tree.difficulty], tree.difficulty),
+      h("span.text", typesetInline(tree.question)),
+    ),
+  );
+  const list = h("nav.problems", { "aria-label": "Problems" }, buttons);
+  const [missing, holder] = [h("div"), h("div.tree")];
+  let current = {};
+
+  const show = (place) => {
+    const tree = findTree(run, place) ?? run.trees[0];
+    const isMissing = place.problem && !findTree(run, place);
+    fill(
+      missing,
+      isMissing &&
+        notice(
+          `This file has no tree of problem ${place.problem} in ${run.run}. Another is shown.`,
+        ),
+    );
+    if (tree !== current.tree) {
+      current = { tree, view: treeView(run, tree, placeOf(tree)) };
+      fill(holder, current.view.parts);
+      const button = buttons[run.trees.indexOf(tree)];
+      press(buttons, button);
+      const below = button.offsetTop + button.offsetHeight - list.clientHeight;
+      list.scrollTop = Math.min(button.offsetTop, Math.max(list.scrollTop, below));
+    }
+    current.view.show(isMissing ? {} : place);
+  };
+  const subtitle = `${counted(run.trees.length, "tree")} of this run. Pick a step or a pair; thicker lines had more visits. ${hint}`;
+  const sidebar = h("div.sidebar", searchBox(run.trees, buttons), list);
+  const element = card("trees", "Trees", subtitle, missing, h("div.viewer", sidebar, holder));
+  return { element, show, problem: () => current.tree.problem_id };
 }

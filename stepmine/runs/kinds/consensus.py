@@ -20,6 +20,8 @@ class Consensus(Evaluate):
     makes_data: ClassVar[bool] = True
     scope: ClassVar[Scope] = Scope("train", answered=False)
 
+    own_run = staticmethod(consensus_run)
+
     @classmethod
     def plan(
         cls, workspace: Workspace, job: Job, run: str | None = None, scope: Scope = scope

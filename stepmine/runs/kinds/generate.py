@@ -40,6 +40,8 @@ class Generate:
     job: Job
     strategy: Plugin[Strategy]
 
+    own_run = staticmethod(round_run)
+
     @classmethod
     def plan(cls, workspace: Workspace, job: Job, run: str | None = None) -> RunPlan:
         """Find the job's classes, prompts, models and index. `run` defaults to `round-N`."""
