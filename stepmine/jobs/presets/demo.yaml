@@ -12,7 +12,7 @@ search:
   rollouts: 6
   candidates: 4
   max_depth: 6
-  prefetch: false  # It saves requests to a server, and there is none.
+  prefetch: false  # Prefetching saves requests to a server, and the demo uses no server.
 sandbox:
   backend: process
 run:

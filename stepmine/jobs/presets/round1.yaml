@@ -1,4 +1,4 @@
-# Bootstrap: a large instruct model, prompted with examples. It needs 4 GPUs of 80 GB:
+# The first round: a large instruct model, prompted with examples. It needs four GPUs of 80 GB:
 #   vllm serve Qwen/Qwen2.5-72B-Instruct --tensor-parallel-size 4
 round: 1
 policy:

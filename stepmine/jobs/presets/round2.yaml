@@ -1,4 +1,5 @@
-# The policy tuned on round 1's data: vllm serve CHECKPOINT --served-model-name policy-1
+# The second round, with the policy that was trained on round 1's data:
+#   vllm serve WORKSPACE/models/policy-1 --served-model-name policy-1
 round: 2
 policy:
   backend: server

@@ -1,4 +1,5 @@
-# Policy 2, steered by PPM 2. To share a GPU, start the second server once the first is up:
+# The third round, with the policy and the reward model that were trained after round 2. Each needs
+# a server. These two share one GPU, so start the second once the first is up:
 #   vllm serve WORKSPACE/models/policy-2 --served-model-name policy-2 --gpu-memory-utilization 0.55
 #   vllm serve WORKSPACE/models/ppm-2 --served-model-name ppm-2 --gpu-memory-utilization 0.35 \
 #     --runner pooling --port 8001

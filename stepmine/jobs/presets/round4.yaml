@@ -1,4 +1,8 @@
-# Policy 3 and PPM 3, served as in round 3, with more effort for what is still unsolved.
+# The fourth round, which gives unsolved problems many more rollouts. The policy and the reward model
+# each need a server. These two share one GPU, so start the second once the first is up:
+#   vllm serve WORKSPACE/models/policy-3 --served-model-name policy-3 --gpu-memory-utilization 0.55
+#   vllm serve WORKSPACE/models/ppm-3 --served-model-name ppm-3 --gpu-memory-utilization 0.35 \
+#     --runner pooling --port 8001
 round: 4
 policy:
   backend: server
