@@ -1,7 +1,10 @@
 """`label` as a whole job, on imported and generated trees."""
 
 import json
+import random
 import shutil
+from collections import Counter
+from itertools import product
 
 import pytest
 from aiohttp import web
@@ -14,6 +17,7 @@ from testbed.completions_server import error, on_a_thread
 from testbed.rig import all_rows
 from testbed.simulation import world
 from testbed.simulation.completer import World, first_error, import_written, serving
+from tests.support.recordings import write_rows
 from tests.support.simulated import simulated_job
 
 RUN = "solutions-sums"
@@ -77,6 +81,30 @@ def test_first_errors_are_found_and_all_that_was_spent_is_accounted_for(labelled
         assert sum(row[name] for row in found) == getattr(summary, name) > 0
     query = f"SELECT kind, state FROM runs WHERE run = '{summary.run}'"
     assert rows(workspace, query) == [{"kind": "label", "state": "finished"}]
+
+
+def test_labels_keep_ppm_from_rejecting_the_right_steps_before_an_error(server, tmp_path):
+    rng, lines = random.Random(0), []
+    for problem, way in product(map(WORLD.problem, "abcdefghijkl"), range(9001, 9005)):
+        first, *rest = WORLD.solution(problem["question"], rng)
+        lines.append(problem | {"steps": [f"Way {way}. {first}", *rest]})  # They part at once.
+    file, workspace = write_rows(tmp_path / "ways.jsonl", *lines), tmp_path / "workspace"
+    options = {"solution": "steps", "format": "prose", "name": "sums"}
+    stepmine.import_solutions(file, workspace=workspace, **options)
+
+    def rejected_steps_are_wrong():
+        query = """SELECT question, any_value(steps[:list_position(node_ids, rejected_id)]) AS steps
+            FROM ppm JOIN trajectories USING (problem_id) WHERE kind = 'step'
+            AND list_contains(node_ids, rejected_id) GROUP BY question, chosen_id, rejected_id"""
+        return Counter(
+            first_error(row["question"], row["steps"]) >= 0 for row in rows(workspace, query)
+        )
+
+    before = rejected_steps_are_wrong()
+    label(server, workspace)
+    after = rejected_steps_are_wrong()
+    assert after[False] < before[False] / 4
+    assert after[True] >= 0.75 * before[True] > 0
 
 
 def test_it_resumes_on_another_server_and_a_pilot_is_no_label(server, fresh, labelled):

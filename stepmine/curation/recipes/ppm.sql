@@ -8,6 +8,7 @@
 -- $reviews: review_rule = "veto"  `veto` drops what a review contradicts, `agree` also what none confirms; or `ignore`.
 -- $reviewers: texts = []  Heed only these reviewers, or runs of `review`. Empty: all.
 -- $use_given_errors: bool = true  Heed the first errors that came with imported solutions.
+-- $use_found_errors: bool = true  Heed the first errors that `stepmine label` found.
 -- $max_chars: int = null  Leave out pairs whose prefix and longer side exceed this.
 -- $min_pass_rate: float = 0.5  Leave out synthetic problems that are solved less often.
 -- $label_sources: label_sources = ["gold"]  What verdicts may rest on.
@@ -45,6 +46,14 @@ WITH trusted AS (
         FROM given_errors() JOIN trajectories USING (round, run, problem_id, tree, leaf_id)
         WHERE $use_given_errors
     ) GROUP BY ALL
+), cleared_steps AS (  -- Steps after which `label` places every first error that it found.
+    SELECT round, run, problem_id, tree, rejected_id, bool_and(place <= first_error) AS is_cleared
+    FROM (
+        SELECT round, run, problem_id, tree, first_error,
+            unnest(node_ids) AS rejected_id, generate_subscripts(node_ids, 1) AS place
+        FROM first_errors JOIN trajectories USING (round, run, problem_id, tree, leaf_id)
+        WHERE $use_found_errors AND first_error >= 0
+    ) GROUP BY ALL
 ), screened AS (
     SELECT round, run, problem_id, tree, kind, chosen_id, rejected_id,
         CASE WHEN $per_round THEN round END AS scope,
@@ -64,6 +73,8 @@ WITH trusted AS (
                 THEN 'given_error'  -- An imported file calls the chosen side or its prefix wrong.
             WHEN kind = 'step' AND given_rejected.is_right
                 THEN 'given_right'  -- An imported file calls the rejected step right.
+            WHEN kind = 'step' AND is_cleared AND given_rejected.is_wrong IS NOT true
+                THEN 'error_comes_later'  -- `stepmine label` found the error after the rejected step.
             WHEN rejected_correct_leaves > 0
                 THEN 'rejected_can_succeed'  -- The rejected step also led to a correct answer.
             WHEN contrast = 'wording'
@@ -93,6 +104,7 @@ WITH trusted AS (
     JOIN searched($min_pass_rate, $label_sources, $min_confidence) s USING (round, run, problem_id)
     LEFT JOIN trusted USING (round, run, problem_id, tree)
     LEFT JOIN unflagged USING (round, run, problem_id, tree, chosen_id)
+    LEFT JOIN cleared_steps USING (round, run, problem_id, tree, rejected_id)
     LEFT JOIN reviewed_steps c(round, run, problem_id, tree, chosen_id, chosen_right, chosen_wrong)
         USING (round, run, problem_id, tree, chosen_id)
     LEFT JOIN reviewed_steps r(round, run, problem_id, tree, rejected_id, rejected_right, rejected_wrong)
