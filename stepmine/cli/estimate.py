@@ -34,7 +34,10 @@ def command(
         int | None, typer.Option(help="Problems in the pilot.", show_default="2%, from 64 to 4,096")
     ] = None,
     gpus: Annotated[
-        float | None, typer.Option(help="GPUs that serve the policy.", show_default="one a URL")
+        float | None,
+        typer.Option(
+            help="GPUs that serve the policy.", show_default="one a URL, or the workers' own"
+        ),
     ] = None,
     run: Annotated[
         str | None,

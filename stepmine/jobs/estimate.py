@@ -10,6 +10,7 @@ from stepmine.jobs.job_file import JobSource, Overrides
 from stepmine.jobs.label import plan_label
 from stepmine.jobs.query import connect
 from stepmine.jobs.review import plan_review
+from stepmine.models.gpus import gpus_in_use
 from stepmine.runs.launch import OnProgress, launch
 from stepmine.runs.pilot import commit_sizes, per_problem, pilot_plan, rates
 from stepmine.runs.projection import Interval, project_count, project_sum
@@ -77,7 +78,9 @@ def estimate(
     """Run the job on `sample` problems, and project the round on the same hardware.
 
     The sample is 2% by default, but from 64 to 4,096. `gpus` is how many serve the policy: by
-    default one for each URL. With `run`, it prices the `label` of that run instead, or with
+    default those of the workers' own engines, or else one for each URL.
+
+    With `run`, it prices the `label` of that run instead, or with
     `kind="review"` its `review`.
     """
     if (sample is not None and sample < 2) or (gpus is not None and gpus <= 0):
@@ -115,7 +118,7 @@ def estimate(
     work, (overall, steady) = project(counter), rates(readings, counter, spec.run.concurrency)
     best = max(overall, steady or 0)
     seconds = Interval(work.value / best, work.low / best, work.high / overall)
-    gpus = gpus or max([1, *(len(model.url) for model in plan.toolset.models[:1])])
+    gpus = gpus or gpus_in_use(plan.toolset.models, spec.run.processes)
     commits = max(population / spec.run.shard_size, seconds.value / spec.run.commit_seconds, 1)
     parts = commits if commits < FINISHED.fewest else max(1, population / PART_PROBLEMS)
     (per_part, in_rows), counts = commit_sizes(store, result.attempts), result.totals

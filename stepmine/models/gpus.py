@@ -45,6 +45,13 @@ def gpu_groups(models: Sequence[ModelSpec]) -> list[str]:
     return [",".join(gpus[at : at + size]) for at in range(0, len(gpus) - size + 1, size)]
 
 
+def gpus_in_use(models: Sequence[ModelSpec], processes: int) -> int:
+    """Those of the workers' own engines; or else one for each URL of the first model."""
+    if groups := gpu_groups(models)[:processes]:
+        return sum(len(group.split(",")) for group in groups)
+    return max([1, *(len(model.url) for model in models[:1])])
+
+
 def _gpus_needed(spec: ModelSpec) -> int:
     sizes = (spec.engine_args.get(key, 1) for key in _PARALLEL if spec.backend == "vllm")
     return math.prod(size for size in sizes if isinstance(size, int) and size > 0)

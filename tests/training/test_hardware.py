@@ -88,3 +88,11 @@ def test_evolve_starts_an_engine_for_each_gpu_unless_told_otherwise(node):
     node("0,1,2,3")
     job = stepmine.load_job("round1", {"evolve.by_round": {3: {"run": {"processes": 2}}}})
     assert [on_all_gpus(round_job(job, round)).run.processes for round in (1, 2, 3)] == [1, 4, 2]
+
+
+def test_an_estimate_counts_the_gpus_that_the_workers_take(node):
+    node("0,1,2,3,4,5")
+    engine = PolicySpec(model="m", backend="vllm", engine_args={"tensor_parallel_size": 2})
+    assert [gpus.gpus_in_use([engine], processes) for processes in (1, 2, 8)] == [2, 4, 6]
+    served = PolicySpec(model="m", backend="server", url=["http://a/v1", "http://b/v1"])
+    assert gpus.gpus_in_use([served], 8) == 2
