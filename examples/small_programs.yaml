@@ -5,10 +5,12 @@ task:
 policy:
   model: HuggingFaceTB/SmolLM2-360M-Instruct
   chat_template: true
-  temperature: 0.8
-  max_step_tokens: 160
+  system: You are a terse programmer. Write only the function, with no comments or explanation.
+  temperature: 0.9
+  max_step_tokens: 256
 search:
-  rollouts: 6
-  candidates: 4
+  rollouts: 8
+  unsteered_rollouts: 6
+  candidates: 6
   max_depth: 6
-  token_budget: 1200
+  token_budget: 2000

@@ -40,11 +40,13 @@ from .schemas.errors import StepmineError as StepmineError
 from .schemas.errors import UsageError as UsageError
 from .schemas.job import Job as Job
 from .schemas.job import SearchSpec as SearchSpec
+from .schemas.protocols import RowReader as RowReader
 from .schemas.protocols import Task as Task
 from .schemas.records import Action as Action
 from .schemas.records import Completion as Completion
 from .schemas.records import Finish as Finish
 from .schemas.records import Grade as Grade
+from .schemas.records import Problem as Problem
 from .schemas.records import Status as Status
 from .schemas.records import Step as Step
 from .schemas.records import Verdict as Verdict

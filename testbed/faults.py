@@ -20,7 +20,8 @@ _DYING_COMPACTION = """
 import itertools, os, signal, sys, stepmine
 changes = itertools.count()
 def watch(event, args):
-    is_change = event == "os.remove" or (event == "open" and args[1] == "x")
+    is_removal = event == "os.remove" and os.path.exists(args[0])
+    is_change = is_removal or (event == "open" and args[1] == "x")
     if is_change and "/round=" in str(args[0]) and next(changes) == int(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(watch)

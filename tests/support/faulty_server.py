@@ -1,5 +1,7 @@
 """The simulated policy behind a server whose text and replies a test can spoil."""
 
+from dataclasses import replace
+
 from aiohttp import web
 
 from stepmine.formats import markers
@@ -20,7 +22,8 @@ class FaultyServer(CompletionsServer):
     def _choice(self, body, index, room):
         if body["max_tokens"] == 1:
             return super()._choice(body, index, room)
-        (made,) = complete(SampleRequest(body["prompt"], body["seed"] + index, body["max_tokens"]))
+        asked = SampleRequest(body["prompt"], body["seed"] + index, body["max_tokens"])
+        (made,) = complete(replace(asked, stop=tuple(body["stop"])))
         text = made.text + (made.stop or "")
         if made.stop == markers.END_OF_CODE:
             text += f"\n{markers.OUTPUT}a made-up output"
