@@ -80,8 +80,7 @@ def estimate(
     The sample is 2% by default, but from 64 to 4,096. `gpus` is how many serve the policy: by
     default those of the workers' own engines, or else one for each URL.
 
-    With `run`, it prices the `label` of that run instead, or with
-    `kind="review"` its `review`.
+    With `run`, it prices the `label` of that run instead, or with `kind="review"` its `review`.
     """
     if (sample is not None and sample < 2) or (gpus is not None and gpus <= 0):
         raise UsageError("A pilot needs a sample of at least 2 problems, and gpus above 0.")
