@@ -5,6 +5,7 @@ listen on every interface, so this starts only in a network namespace that has l
 """
 
 import fcntl
+import os
 import socket
 import struct
 import subprocess
@@ -27,6 +28,8 @@ def main(workspace: str) -> None:
     with socket.socket() as control:
         fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     Worker.__init__ = lambda *_: sys.exit("The driver's own process was given work.")
+    # The pool starts each harness as plain `python`.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main"]
     options = ["--runner=PortableRunner", "--job_endpoint=embed", "--environment_type=EXTERNAL"]
     options += [f"--environment_config=localhost:{_POOL_PORT}", "--sdk_location=container"]

@@ -3,8 +3,10 @@
 import json
 import os
 import sys
+import zipfile
 from dataclasses import asdict
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -148,6 +150,9 @@ def _last_checkpoint(work: Path, shards: bool) -> str | None:
                     f"{folder} was made by {'one process' if shards else 'several processes'}. "
                     f"Set processes as it was to resume, or delete {work} to start anew."
                 )
+            # Only another rank's random state can be later. The trainer can go on without it.
+            for torn in filterfalse(zipfile.is_zipfile, list(folder.glob("rng_state_*.pth"))):
+                torn.unlink(missing_ok=True)
             return str(folder)
     return None
 

@@ -19,7 +19,7 @@ def order(simulated_server, tmp_path, monkeypatch):
     store = Workspace.open(import_simulated(tmp_path, 4))
     job = stepmine.load_job(simulated_job(simulated_server, run={"shard_size": 2}))
     with monkeypatch.context() as patch:
-        patch.setattr("stepmine.store.launches._host", lambda: "elsewhere")
+        patch.setattr("stepmine.store.owners._host", lambda: "elsewhere")
         launch = Launch.create(store, 1, "round-1", 4)
     plan = Generate.plan(store, job)
     launch.write_plan(Backlog(store, job.run, (), plan.scope).shards())

@@ -31,11 +31,8 @@ class Coder(Talker):
         self.requests.append(prompt)
         question, _, written = prompt.rpartition("Count the")[2].partition("<code>\n")
         number = next(filter(str.isdigit, question))
-        return (
-            "print(n)\n<end_of_code>"
-            if written
-            else f"n = {number}  # {question[:12]}\n<end_of_step>"
-        )
+        first = "" if written else f"n = {number}  # {question[:12]}\n<end_of_step>\n"
+        return f"{first}print(n)\n<end_of_code>"
 
 
 @pytest.fixture(scope="module")

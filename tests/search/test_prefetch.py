@@ -40,8 +40,8 @@ class Unsteady:
         return completions
 
 
-async def grow(tools, policy, **search):
-    return [await solve(policy, tools, p["answer"], p["question"], **search) for p in PROBLEMS]
+async def grow(tools, policy, problems=PROBLEMS, **search):
+    return [await solve(policy, tools, p["answer"], p["question"], **search) for p in problems]
 
 
 def facts(trees):
@@ -68,8 +68,9 @@ async def test_trees_do_not_depend_on_timing_and_count_every_token(tools):
 
 async def test_it_takes_half_the_requests_or_fewer(tools):
     ahead, one_by_one = Unsteady(), Unsteady()
-    await grow(tools, ahead, rollouts=16, candidates=8)
-    await grow(tools, one_by_one, rollouts=16, candidates=8, prefetch=False)
+    problems = make_problems(24, seed=3)
+    await grow(tools, ahead, problems, rollouts=16, candidates=8)
+    await grow(tools, one_by_one, problems, rollouts=16, candidates=8, prefetch=False)
     assert 2 * ahead.requests <= one_by_one.requests
     assert one_by_one.most_waiting == 1
 

@@ -8,7 +8,7 @@ from stepmine.formats import markers
 from stepmine.models.common import first_stop
 from stepmine.schemas.records import SampleRequest
 from testbed.completions_server import CompletionsServer, on_a_thread
-from testbed.simulation.policy import complete
+from testbed.simulation.policy import complete, count_tokens
 
 MARKER_TOKENS = dict(enumerate(markers.STOPS, 50_000))
 
@@ -27,12 +27,13 @@ class FaultyServer(CompletionsServer):
         text = made.text + (made.stop or "")
         if made.stop == markers.END_OF_CODE:
             text += f"\n{markers.OUTPUT}a made-up output"
-        text = self.write(body["prompt"], text) if self.write else text
+        sound = text
+        text = self.write(body["prompt"], sound) if self.write else sound
         cut, stop = first_stop(text, body["stop"]) or (len(text), None)
         choice = {
             "index": index,
             "text": text[:cut],
-            "tokens": made.generated_tokens,
+            "tokens": made.generated_tokens if text == sound else count_tokens(text[:cut]) + 1,
             "finish_reason": "length" if not stop and len(text) > 300 else "stop",
             "stop_reason": stop,
         }

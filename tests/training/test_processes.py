@@ -53,6 +53,8 @@ def test_a_sharded_training_is_killed_resumes_and_agrees_with_one_process(
             each.send_signal(signal.SIGKILL)
     assert not (tmp_path / "two").exists()
     assert list(tmp_path.glob(f"two.unfinished/checkpoint-*/{sharding.CHECKPOINT}/__1_0.distcp"))
+    for late in tmp_path.glob("two.unfinished/checkpoint-*/rng_state_1.pth"):
+        late.write_bytes(b"")  # As when rank 1 is killed just after rank 0 has finished saving.
 
     with monkeypatch.context() as patch:
         patch.setattr(process, "call", call_here)

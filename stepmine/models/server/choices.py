@@ -8,7 +8,7 @@ from stepmine.models.common import first_stop
 from stepmine.schemas.records import Completion, Finish, SampleRequest
 
 _MATCHED = ("stop_reason", "matched_stop")  # vLLM's field, and SGLang's.
-_PARTS = ("text", "thinking", "call")  # A chat's answer has all three.
+_CHAT_PARTS = ("thinking", "call")
 
 
 def stop_tokens(answer: Any) -> set[int]:
@@ -29,12 +29,16 @@ def read_choices(
     cached_tokens = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
     # The API counts tokens for all choices together: share them out by length.
     total = int(usage.get("completion_tokens") or 0)
-    parts = [[_encodable(choice.get(key) or "") for key in _PARTS] for choice in choices]
+    endings = [_ending(choice, request, tokens) for choice in choices]
+    parts = [
+        [text, *(_encodable(choice.get(key) or "") for key in _CHAT_PARTS)]
+        for choice, (text, _, _) in zip(choices, endings, strict=True)
+    ]
     ends = [0, *accumulate(sum(map(len, own)) + 1 for own in parts)]
     shares = [b - a for a, b in pairwise(total * end // ends[-1] for end in ends)]
     return [
         Completion(
-            *_ending(choice, request, tokens),
+            *endings[i],
             generated_tokens=share,
             prompt_tokens=0 if i else prompt_tokens,
             cached_tokens=0 if i else min(cached_tokens, prompt_tokens),

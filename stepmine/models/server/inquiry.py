@@ -56,8 +56,7 @@ async def await_servers(spec: ModelSpec) -> None:
                     "No %s server answers yet at %s. Loading a model takes minutes, so this waits "
                     "for up to %g s (%s.startup_seconds).",
                     spec.section,
-                    endpoints[0].name
-                    + f" or the {len(endpoints) - 1} others" * (len(endpoints) > 1),
+                    endpoints[0].name + " or at the other URLs" * (len(endpoints) > 1),
                     *(spec.startup_seconds, spec.section),
                 )
             await asyncio.sleep(_PAUSE_SECONDS)
