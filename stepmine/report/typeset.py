@@ -28,7 +28,7 @@ _PART = re.compile(
     r"|\$(?P<dollars>(?:\\.|[^$\\])+)\$(?!\d)",
     re.DOTALL,
 )
-_LATEX = re.compile(r"\\[a-zA-Z%$]|\^|_\{")
+_LATEX = re.compile(r"\\[a-zA-Z%$!,{]|\^|_\{|\{,\}")
 _MONEY = re.compile(r"\d[\d,.]*[\s,.].*[A-Za-z]{2,}.*\s|.*\b[a-z]{3,} [a-z]{2,}\b.*", re.DOTALL)
 """What lies between two prices."""
 _SAME = {"tabular": "array", "eqnarray": "align", "eqnarray*": "align*"}

@@ -41,6 +41,7 @@ def test_a_figure_is_set_apart():
 
 def test_an_answer_needs_no_dollars_and_loses_nothing():
     assert formulas(typeset_answer(r"\frac{3}{8}")) == [r"\frac{3}{8}"]
+    assert formulas(typeset_answer("10{,}000")) == ["10{,}000"]
     assert typeset_answer("x = 1; y < 2") == ["x = 1; y < 2"]
     (percent,) = typeset_answer("2^3% or 9")
     assert "%" in json.dumps(percent["math"])
