@@ -1,16 +1,18 @@
 """Requests and generated tokens per solved problem with a real model, under each search."""
 
 import argparse
-import random
 import tempfile
+from dataclasses import astuple
 from itertools import combinations
 from unittest.mock import patch
+
+import numpy as np
 
 import stepmine
 from benchmarks.tables import print_table
 from stepmine import Expander
+from stepmine.runs.paired import paired_rate, paired_share
 
-_RESAMPLES = 10_000
 _SEARCHES = {
     "paper": ["search.strategy=paper"],
     "no-prefetch": ["search.prefetch=false"],
@@ -27,19 +29,12 @@ def cost(results: list[tuple[int, int]]) -> float:
     return tokens / max(solved, 1)
 
 
-def interval(values: list[float]) -> tuple[float, float]:
-    values = sorted(values)
-    return values[len(values) // 40], values[-1 - len(values) // 40]
-
-
 def compare(before: list[tuple[int, int]], after: list[tuple[int, int]]) -> str:
-    """Both saw the same problems, so they are resampled in pairs."""
-    paired, rng = list(zip(before, after, strict=True)), random.Random(0)
-    draws = [paired] + [rng.choices(paired, k=len(paired)) for _ in range(_RESAMPLES)]
-    ratios = [cost([b for b, _ in draw]) / cost([a for _, a in draw]) for draw in draws]
-    gains = [sum(a[1] - b[1] for b, a in draw) for draw in draws]
-    fewer = "{:.2f} times fewer tokens ({:.2f} to {:.2f})".format(ratios[0], *interval(ratios[1:]))
-    return "{}, and {:+d} solved ({:+d} to {:+d}).".format(fewer, gains[0], *interval(gains[1:]))
+    tokens, solved = np.array([after, before], float).transpose(2, 0, 1)
+    saving = astuple(paired_rate("", tokens, solved).change)
+    gain = astuple(paired_share("", solved[1], solved[0]).change.scaled(len(before)))
+    fewer = "{:.2f} times fewer tokens ({:.2f} to {:.2f})".format(*saving)
+    return "{}, and {:+.0f} solved ({:+.0f} to {:+.0f}).".format(fewer, *gain)
 
 
 def main() -> None:

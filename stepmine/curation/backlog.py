@@ -89,6 +89,10 @@ class Backlog:
             connection.execute(_PENDING, {"task": spec.task, "tasks": spec.tasks})
         self.problems = self._count("scope")
         """How many the run covers, over all of its tasks."""
+        self.size = self._count(
+            "(FROM scope UNION SELECT problem_id FROM (FROM done UNION FROM failed))"
+        )
+        """With those that earlier calls did, under another limit or condition."""
         self.pending = self._count("pending")
         """How many of this task's have no `done` outcome."""
 

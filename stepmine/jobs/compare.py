@@ -97,10 +97,14 @@ def compare_runs(first: str, second: str, *, workspace: Location = DEFAULT_WORKS
                 f"{first} and {second} have {problems} finished problems in common, and a "
                 f"comparison needs {FEWEST_SHARED}.{stale if other_golds else ''}"
             )
-        one, other = (_per_problem(connection, key) for key in keys)
+        manifests = [find_manifest(store, *key) for key in keys]
+        has_no_golds = any(each and each["kind"] == "consensus" for each in manifests)
+        sources = ["gold", "consensus"] if has_no_golds else ["gold"]
+        one, other = (_per_problem(connection, key, sources) for key in keys)
     values = {name: np.array([one[name], other[name]], float) for name in one}
     values["problems"] = np.ones((2, problems))
-    figures: list[Paired | None] = [paired_share("Solved", *values["solved"])]
+    solved = "Labelled by consensus" if has_no_golds else "Solved"
+    figures: list[Paired | None] = [paired_share(solved, *values["solved"])]
     if not np.isnan(values["accuracy"]).any():
         figures.insert(0, paired_share("Accuracy", *values["accuracy"]))
     for name, (top, bottom) in _RATES.items():
@@ -115,13 +119,14 @@ def compare_runs(first: str, second: str, *, workspace: Location = DEFAULT_WORKS
         solved_only_by=(int((gains < 0).sum()), int((gains > 0).sum())),
         failed=(failed[0], failed[1]),
         other_golds=other_golds,
-        settings=differences(*(find_manifest(store, *key) for key in keys)),
+        settings=differences(*manifests),
         figures=tuple(filter(None, figures)),
     )
 
 
-def _per_problem(connection: Connection, key: RunKey) -> Mapping[str, Any]:
+def _per_problem(connection: Connection, key: RunKey, sources: list[str]) -> Mapping[str, Any]:
     narrow(connection, *key, _COMPARED)
     read_run(connection, key[1])
-    kept = {name: kept_query(load_recipe(name).queries[0]) for name in ("sft", "ppm")}
+    recipes = (load_recipe(name).bind({"label_sources": sources}) for name in ("sft", "ppm"))
+    kept = {each.name: kept_query(each.queries[0]) for each in recipes}
     return connection.sql(_PER_PROBLEM.format(**kept)).fetchnumpy()

@@ -14,6 +14,7 @@ from stepmine.jobs.job_file import JobSource, Overrides, load_job
 from stepmine.runs.kinds.evaluate import Evaluate
 from stepmine.runs.kinds.rescore import Rescore
 from stepmine.runs.launch import OnProgress, Progress, launch
+from stepmine.runs.naming import named_run
 from stepmine.runs.plan import RunPlan
 from stepmine.runs.projection import Interval
 from stepmine.schemas.errors import UsageError
@@ -23,7 +24,6 @@ from stepmine.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "evaluate-"
 _COLUMNS = "selector, n, problems, accuracy, low, high, seed_sd, generated_tokens"
 _RETRIEVALS = "SELECT count(*) FROM retrievals WHERE run = $run AND retrieved"
 _FIGURES = f"""
@@ -134,7 +134,7 @@ def _plan(store: Workspace, job: Job) -> RunPlan:
 
 
 def _run_name(name: str) -> str:
-    return _PREFIX + name.removeprefix(_PREFIX)
+    return named_run(Evaluate.kind, name)
 
 
 def _chosen_by(store: Workspace, name: str) -> list[str]:

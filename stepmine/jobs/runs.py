@@ -8,16 +8,17 @@ from stepmine.curation.catalog import open_catalog, query_errors
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.discarded import Discarded, discard, restore
+from stepmine.store.locks import importing_trees
 from stepmine.store.models import RECORD
 from stepmine.store.moves import finish_moves
-from stepmine.store.run_keys import find_run, stored_runs
+from stepmine.store.run_keys import find_run, is_named, stored_runs
 from stepmine.store.workspace import Workspace, made_at
 
 _RUNS = """
 SELECT round, run, kind, model, state, problems, done, failed, solved, generated_tokens
 FROM runs LEFT JOIN (
     SELECT round, run, sum((correct_leaves > 0)::INTEGER) AS solved,
-        sum(generated_tokens) AS generated_tokens
+        nullif(sum(generated_tokens), 0) AS generated_tokens
     FROM outcomes GROUP BY ALL
 ) USING (round, run)
 ORDER BY round, run <> 'round-' || round, run
@@ -76,9 +77,14 @@ def discard_run(run: str, *, workspace: Location = DEFAULT_WORKSPACE) -> Discard
     If several rounds have a run of that name, write ROUND/RUN.
     """
     store = Workspace.open(workspace)
-    finish_moves(store)
-    key = find_run(run, stored_runs(store))
-    return _described(store, discard(store, *key), tuple(_models_trained_on(store, key)))
+    with importing_trees(store):
+        was_killed, known = finish_moves(store), stored_runs(store)
+        last = max(Discarded.all(store), key=lambda each: each.name, default=None)
+        if was_killed and last and last.key not in known and is_named(last.key, run):
+            gone = last
+        else:
+            gone = discard(store, *find_run(run, known))
+    return _described(store, gone, tuple(_models_trained_on(store, gone.key)))
 
 
 def restore_run(
@@ -86,8 +92,15 @@ def restore_run(
 ) -> DiscardedRun:
     """Bring a run back from the trash: the last one of that name, or else the given `copy`."""
     store = Workspace.open(workspace)
+    before = {each.name: _described(store, each) for each in Discarded.all(store)}
     finish_moves(store)
-    key = find_run(run, {(each.round, each.run) for each in Discarded.all(store)}, "The trash")
+    trash = Discarded.all(store)
+    for name in before.keys() - {each.name for each in trash}:  # That restore had been killed.
+        if is_named((before[name].round, before[name].run), run):
+            return before[name]
+    if source := next((each.run for each in trash if run in each.notes), None):
+        raise UsageError(f"{run} went to the trash with {source}. Restore that run, to get both.")
+    key = find_run(run, {each.key for each in trash}, "The trash")
     copies = _copies(store, *key)
     if copy is not None and not 1 <= copy <= len(copies):
         raise UsageError(f"The trash has no copy {copy} of {run}. `stepmine runs` lists them.")
@@ -98,7 +111,7 @@ def restore_run(
 
 
 def _copies(store: Workspace, round: int, run: str) -> list[Discarded]:
-    return [each for each in Discarded.all(store) if (each.round, each.run) == (round, run)]
+    return [each for each in Discarded.all(store) if each.key == (round, run)]
 
 
 def _described(store: Workspace, own: Discarded, models: tuple[str, ...] = ()) -> DiscardedRun:

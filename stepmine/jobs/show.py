@@ -46,7 +46,7 @@ def show(
         runs = connection.sql(_RUNS, params={"problem": problem_id}).fetchall()
         key = key or runs[0]
         job = (find_manifest(store, *key) or {}).get("job")
-        trees = TreeReader(connection, [problem_id]).trees(*key, job, [problem_id])
+        trees = TreeReader(connection, [problem_id], None).trees(*key, job, [problem_id])
     if not (chosen := next((each for each in trees if each["tree"] == tree), None)):
         numbers = ", ".join(str(each["tree"]) for each in trees)
         raise UsageError(f"{key[1]} has no tree {tree} of this problem. It has {numbers}.")

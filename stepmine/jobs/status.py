@@ -50,7 +50,7 @@ class RoundStatus(Tally):
     kind: str = "generate"
     """As in the view `runs`."""
     problems: int
-    """How many its latest call covered, after any limit."""
+    """How many its latest call covered, after any limit, and any others that it has done."""
     activity: Activity | None
     """None if nothing is running."""
     left_out: int = 0

@@ -21,6 +21,7 @@ from stepmine.store.manifests import read_manifests
 from stepmine.store.workspace import Workspace
 
 MAX_TREES = 200
+MAX_CHARS = 4000
 SAMPLE_BYTES = 8_000_000
 """What the sampled trees of all rounds may add to the file."""
 
@@ -47,7 +48,7 @@ def gather(workspace: Workspace, only: int | None, names: Sequence[str], trees: 
         }
         latest_first = sorted(shown, key=lambda key: (sections[key] != "rounds", -key[0]))
         samples = sample_problems(connection, latest_first, trees)
-        reader = TreeReader(connection, {*named, *chain(*samples.values())})
+        reader = TreeReader(connection, {*named, *chain(*samples.values())}, MAX_CHARS)
         for key, page in pages.items():
             found = reader.trees(*key, jobs.get(key), list(dict.fromkeys([*named, *samples[key]])))
             page["trees"] = page_trees(found, named, SAMPLE_BYTES // len(shown))

@@ -12,7 +12,6 @@ from stepmine.report.records import Record, records
 from stepmine.schemas.records import Action, Status
 
 MAX_NODES = 2000
-MAX_CHARS = 4000
 
 _OWN = "(round, run) = ($round, $run) AND list_contains($ids, problem_id)"
 _PROBLEMS = f"""
@@ -30,8 +29,7 @@ SELECT problem_id, tree, node_id AS id, parent_id AS parent, action, status, dup
 FROM nodes WHERE {_OWN} ORDER BY problem_id, tree, visits = 0, node_id
 """
 _REVIEWS = f"""
-SELECT problem_id, tree, node_id, left(reviewer, 100) AS reviewer, score,
-    left(reason, {MAX_CHARS}) AS reason
+SELECT problem_id, tree, node_id, left(reviewer, 100) AS reviewer, score, reason
 FROM reviews WHERE {_OWN} ORDER BY ALL
 """
 _SFT_KEY = "round, run, problem_id, tree, leaf_id"
@@ -62,9 +60,12 @@ _TEXTS = ("reasoning", "code", "thinking", "stdout", "error", "answer")
 
 
 class TreeReader:
-    """It narrows the connection to its problems."""
+    """It narrows the connection to its problems. Texts are cut at `max_chars`."""
 
-    def __init__(self, connection: Connection, problem_ids: Collection[str]) -> None:
+    def __init__(
+        self, connection: Connection, problem_ids: Collection[str], max_chars: int | None
+    ) -> None:
+        self._max_chars = max_chars
         self._connection = connection
         self._recipes = {name: load_recipe(name).queries[0] for name in ("sft", "ppm")}
         narrow_to_problems(connection, problem_ids)
@@ -91,15 +92,17 @@ class TreeReader:
         for key in sorted(nodes, key=lambda key: (problem_ids.index(key[0]), key)):
             if not (problem := problems.get(key[0])):
                 continue  # It failed, or its problem is lost.
-            shown = {node["id"]: _readable(node, format) for node in nodes[key][:MAX_NODES]}
+            shown = {node["id"]: self._readable(node, format) for node in nodes[key][:MAX_NODES]}
             for review in reviews[key]:
+                review |= {"reason": self._clip(review["reason"])} if "reason" in review else {}
                 shown.get(review.pop("node_id"), {}).setdefault("reviews", []).append(review)
             trees.append(
                 problem
                 | {
-                    "question": _clip(problem["question"]),
-                    "golds": list(map(_clip, problem["golds"])),
-                    "new_golds": problem["new_golds"] and list(map(_clip, problem["new_golds"])),
+                    "question": self._clip(problem["question"]),
+                    "golds": list(map(self._clip, problem["golds"])),
+                    "new_golds": problem["new_golds"]
+                    and list(map(self._clip, problem["new_golds"])),
                     "tree": key[1],
                     "nodes": list(shown.values()),
                     "nodes_left_out": len(nodes[key]) - len(shown),
@@ -121,19 +124,22 @@ class TreeReader:
             groups[key].append({name: value for name, value in row.items() if value is not None})
         return groups
 
+    def _readable(self, node: Record, format: Format) -> Record:
+        """A step's words, code and output, without markers. What is no step stays as written."""
+        text = node.pop("text")
+        if node["status"] in (Status.MALFORMED, Status.TRUNCATED) or node["action"] == Action.ROOT:
+            node["code"] = text
+        else:
+            step = format.read(Action(node["action"]), text)
+            node |= {
+                "reasoning": step.reasoning.strip(),
+                "code": step.code,
+                "thinking": step.thinking,
+            }
+            node |= {} if step.output is None else {"stdout": step.output}
+        texts = {name: node.pop(name, None) for name in _TEXTS}
+        return node | {name: self._clip(text.rstrip()) for name, text in texts.items() if text}
 
-def _readable(node: Record, format: Format) -> Record:
-    """A step's words, code and output, without markers. What is no step stays as it was written."""
-    text = node.pop("text")
-    if node["status"] in (Status.MALFORMED, Status.TRUNCATED) or node["action"] == Action.ROOT:
-        node["code"] = text
-    else:
-        step = format.read(Action(node["action"]), text)
-        node |= {"reasoning": step.reasoning.strip(), "code": step.code, "thinking": step.thinking}
-        node |= {} if step.output is None else {"stdout": step.output}
-    texts = {name: node.pop(name, None) for name in _TEXTS}
-    return node | {name: _clip(text.rstrip()) for name, text in texts.items() if text}
-
-
-def _clip(text: str) -> str:
-    return f"{text[:MAX_CHARS]} […]" if len(text) > MAX_CHARS else text
+    def _clip(self, text: str) -> str:
+        kept = text[: self._max_chars]
+        return text if kept == text else f"{kept} […]"

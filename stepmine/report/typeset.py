@@ -29,8 +29,7 @@ _PART = re.compile(
     re.DOTALL,
 )
 _LATEX = re.compile(r"\\[a-zA-Z%$!,{]|\^|_\{|\{,\}")
-_MONEY = re.compile(r"\d[\d,.]*[\s,.].*[A-Za-z]{2,}.*\s|.*\b[a-z]{3,} [a-z]{2,}\b.*", re.DOTALL)
-"""What lies between two prices."""
+_WORDS = re.compile(r"\b[a-z]{3,} [a-z]{2,}\b")
 _SAME = {"tabular": "array", "eqnarray": "align", "eqnarray*": "align*"}
 _ENVIRONMENT = re.compile(r"(\\(?:begin|end)\{)(tabular|eqnarray\*?)\}")
 _MACROS = {"dotsb": r"\cdots", "dotsm": r"\cdots", "mbox": r"\text{#1}", "allowbreak": ""}
@@ -57,11 +56,7 @@ def typeset(text: str) -> list[Part]:
     """Prose, with formulas between dollars or brackets. Prices are left alone."""
     parts, done, start = list[Part](), 0, 0
     while match := _PART.search(text, start):
-        if (
-            (between := match["dollars"])
-            and not _LATEX.search(between)
-            and _MONEY.fullmatch(between)
-        ):
+        if _is_money(match):
             start = match.end() - 1  # The second dollar sign may yet open a formula.
             continue
         if part := _part(match):
@@ -78,6 +73,15 @@ def typeset_answer(text: str) -> list[Part]:
     if re.search(r"(?<!\\)\$|\\[(\[]", text.replace("\\\\", "")):
         return typeset(text)
     return [_formula(text, text, is_block=False) or text]
+
+
+def _is_money(match: re.Match[str]) -> bool:
+    """Whether two dollar signs are those of prices, as in `$5 or $ 6` and `5$ or 6$`."""
+    if not (between := match["dollars"]) or _LATEX.search(between):
+        return False
+    is_before = between[0].isdigit() and between[-1].isspace()
+    is_after = match.string[match.start() - 1 : match.start()].isdigit() and between[0] in " .,"
+    return is_before or is_after or bool(_WORDS.search(between))
 
 
 def _part(match: re.Match[str]) -> Part | None:

@@ -99,7 +99,7 @@ def launch(
             _drive(workspace, plan, backlog, attempts, beam_options, watch, isolated)
         else:
             _check_finished(workspace, plan)
-            note_size(workspace, round, run, backlog.problems)
+            note_size(workspace, round, run, backlog.size)
     tidy(workspace, round, run)
     attempts = run_attempts(workspace, round, run)
     totals = tally(workspace, Entry.counting(attempts))
@@ -136,10 +136,10 @@ def _drive(
     toolset, revision = wait_for(preflight(plan.toolset, backlog.questions(TRIES)))
     described = manifest.describe(replace(plan, toolset=toolset), revision)
     is_used = (job.round, run) in live_runs(workspace) or any(a.status == "done" for a in attempts)
-    started = Launch.create(workspace, job.round, run, backlog.problems)
+    started = Launch.create(workspace, job.round, run, backlog.size)
     try:
         manifest.claim(workspace, described, is_unused=not is_used)
-        note_size(workspace, job.round, run, backlog.problems)
+        note_size(workspace, job.round, run, backlog.size)
         shards = started.write_plan(backlog.shards())
         backlog.close()
         order = WorkOrder(

@@ -117,7 +117,7 @@ def check(workspace: Workspace, manifest: dict[str, Any]) -> None:
         if holds_data(round, run):
             what = f"Round {round}"
             other = (
-                f"try them beside it (--name NAME), throw it away (`stepmine runs discard {run}`), "
+                "try them beside it (--name NAME), throw it away (`stepmine runs discard`), "
                 "or use another round (--set round=N) or workspace"
             )
         raise UsageError(

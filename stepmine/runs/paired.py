@@ -53,9 +53,9 @@ def paired_share(name: str, first: np.ndarray, second: np.ndarray) -> Paired:
 def paired_rate(name: str, tops: np.ndarray, bottoms: np.ndarray) -> Paired | None:
     """Of `sum(tops) / sum(bottoms)`, by a paired bootstrap. Each has one row for each run.
 
-    None unless each run has some of `bottoms`, and the first has some of `tops`.
+    None unless each run has some of `bottoms`, and either has some of `tops`.
     """
-    if not (bottoms.sum(axis=1).all() and tops[0].any()):
+    if not (bottoms.sum(axis=1).all() and tops.any()):
         return None
     groups = min(problems := tops.shape[1], _MOST_GROUPS)
     grouped = np.array(

@@ -16,7 +16,7 @@ from stepmine.store.manifests import manifest_path, read_manifests, round_run
 from stepmine.store.moves import move_together
 from stepmine.store.recovery import orphans
 from stepmine.store.remains import read_remains, stand_in
-from stepmine.store.run_keys import stored_runs
+from stepmine.store.run_keys import RunKey, stored_runs
 from stepmine.store.run_states import live_runs
 from stepmine.store.workspace import TRASH, Workspace, unique_name
 
@@ -35,6 +35,10 @@ class Discarded:
     attempts: list[str]
     sizes: dict[str, int]
     """Of each file, by its old path."""
+
+    @property
+    def key(self) -> RunKey:
+        return self.round, self.run
 
     @property
     def folder(self) -> str:
@@ -80,6 +84,10 @@ def discard(workspace: Workspace, round: int, run: str) -> Discarded:
         folders += [f"evolution/round={round}", f"exports/round={round}"]
     for folder in folders:
         sizes |= workspace.sizes(folder)
+    stages = workspace.sizes(
+        f"evolution/round={round}"
+    )  # Its evaluations' stages have their names.
+    sizes |= {path: size for path, size in stages.items() if path.endswith(f"/{run}.json")}
     discarded = Discarded(unique_name(), round, run, notes, attempts, sizes)
     workspace.write_json(f"{discarded.folder}/{_LIST}", asdict(discarded))
     move_together(workspace, {path: f"{discarded.folder}/{path}" for path in sizes}, attempts)

@@ -1,10 +1,12 @@
 """One process at a time, on a local disk."""
 
 import fcntl
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO
 
 from stepmine.schemas.errors import StorageError, UsageError
+from stepmine.store.workspace import Workspace
 
 
 def locked(path: Path, if_busy: str = "") -> IO[str]:
@@ -25,3 +27,8 @@ def locked(path: Path, if_busy: str = "") -> IO[str]:
     except OSError:
         pass
     return file
+
+
+def importing_trees(workspace: Workspace) -> AbstractContextManager[object]:
+    """On a local disk, imports of trees take turns, with each other and with discards."""
+    return locked(Path(workspace.uri("import-trees.lock"))) if workspace.is_local else nullcontext()

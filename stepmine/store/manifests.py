@@ -5,6 +5,7 @@ from typing import Any
 
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.records import Selection
+from stepmine.store.moves import moving_files
 from stepmine.store.workspace import Workspace
 
 IMPORT = "import"
@@ -56,7 +57,8 @@ def read_manifest(workspace: Workspace, round: int, run: str) -> dict[str, Any]:
 
 def read_manifests(workspace: Workspace) -> list[dict[str, Any]]:
     """Every readable manifest, by round and run."""
-    manifests = map(_upgraded, workspace.read_json(list(workspace.sizes("manifests"))).values())
+    paths = workspace.sizes("manifests").keys() - moving_files(workspace)
+    manifests = map(_upgraded, workspace.read_json(list(paths)).values())
     return sorted(manifests, key=lambda manifest: (manifest["round"], manifest["run"]))
 
 

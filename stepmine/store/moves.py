@@ -24,14 +24,21 @@ def move_together(
     _finish(workspace, path, note)
 
 
-def finish_moves(workspace: Workspace) -> None:
-    """Safe beside the mover itself."""
-    for path, note in _notes(workspace).items():
+def finish_moves(workspace: Workspace) -> bool:
+    """Returns whether there were any. Safe beside the mover itself."""
+    for path, note in (notes := _notes(workspace)).items():
         _finish(workspace, path, note)
+    return bool(notes)
 
 
 def moving_attempts(workspace: Workspace) -> set[str]:
     return {name for note in _notes(workspace).values() for name in note["attempts"]}
+
+
+def moving_files(workspace: Workspace) -> set[str]:
+    """By their old paths and their new ones."""
+    targets = (note["targets"] for note in _notes(workspace).values())
+    return {path for each in targets for pair in each.items() for path in pair}
 
 
 def _notes(workspace: Workspace) -> dict[str, Any]:
@@ -41,6 +48,8 @@ def _notes(workspace: Workspace) -> dict[str, Any]:
 
 def _finish(workspace: Workspace, path: str, note: Mapping[str, Any]) -> None:
     for source, target in note["targets"].items():
+        if not workspace.exists(path):
+            return  # Another has finished it, and other files may have these names by now.
         workspace.move(source, target)
     if note["then_delete"]:
         workspace.delete_folder(note["then_delete"])

@@ -21,9 +21,13 @@ def stored_runs(workspace: Workspace) -> set[RunKey]:
     return described | {(each.round, each.run) for each in read_records(workspace, None)[0]}
 
 
-def find_run(name: str, known: Collection[RunKey], among: str = "The workspace") -> RunKey:
+def is_named(key: RunKey, name: str) -> bool:
     """`name` is RUN; or ROUND/RUN, which tells apart the runs of one name in several rounds."""
-    found = [key for key in sorted(known) if name in (key[1], f"{key[0]}/{key[1]}")]
+    return name in (key[1], f"{key[0]}/{key[1]}")
+
+
+def find_run(name: str, known: Collection[RunKey], among: str = "The workspace") -> RunKey:
+    found = [key for key in sorted(known) if is_named(key, name)]
     if len(found) > 1:
         names = " or ".join(spelt(key, known) for key in found)
         raise UsageError(f"Several rounds have a run {name}. Write {names}.")

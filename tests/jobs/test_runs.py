@@ -1,6 +1,7 @@
 """Trying a setting beside a round: named runs, `run.where`, and `runs compare`."""
 
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -85,6 +86,20 @@ def test_status_remembers_a_limit_and_shows_every_run(tried):
     assert f"{cheap.done} of {cheap.done} (100.0%)" in shown
 
 
+def test_a_run_whose_condition_changes_is_not_finished_early(mined_copy, simulated_server):
+    def search(where):
+        overrides = {"run.where": where, "search.rollouts": 1}
+        job = simulated_job(simulated_server)
+        stepmine.generate(job, workspace=mined_copy, overrides=overrides, name="n")
+
+    search('"row" BETWEEN 1 AND 4')
+    stop = patch("stepmine.pipelines.driver.drive", return_value="It was stopped.")
+    with stop, pytest.raises(stepmine.StepmineError, match="stopped"):
+        search('"row" IN (5, 6)')
+    query = "SELECT concat_ws(' ', state, done, problems) FROM runs WHERE run = 'round-1-n'"
+    assert column(mined_copy, query) == ["unfinished 4 6"]
+
+
 def test_a_comparison_counts_only_shared_problems(tried):
     found = stepmine.compare_runs("round-1", "1/round-1-cheap", workspace=tried)
     shared = "problem_id IN (SELECT problem_id FROM outcomes WHERE run = 'round-1-cheap')"
@@ -134,3 +149,9 @@ def test_intervals_cover_the_truth_and_pairing_narrows_them():
 def test_a_few_equal_results_are_no_proof_of_equality():
     change = paired_share("", np.ones(5), np.ones(5)).change
     assert change.low < -0.2 < 0.2 < change.high
+
+
+def test_rows_that_only_one_run_has_are_shown_in_either_order():
+    rows, problems = np.array([[0] * 6, [2] * 6]), np.ones((2, 6))
+    changes = [paired_rate("", each, problems).change.value for each in (rows, rows[::-1])]
+    assert changes == [np.inf, 0]

@@ -36,6 +36,11 @@ def test_a_step_is_shown_in_full_with_its_path(mined):
     assert "<end_of" not in shown
 
 
+def test_a_long_step_is_not_cut(tmp_path):
+    text = "word " * 1000 + "end"
+    assert f"# {text}" in stepmine.show("word", workspace=write_round(tmp_path, text), step=1)
+
+
 def test_the_latest_round_is_the_default_and_others_are_named(two_rounds):
     key = rows(two_rounds, "SELECT min(problem_id) AS id FROM problems")[0]["id"]
     shown = stepmine.show(key, workspace=two_rounds)

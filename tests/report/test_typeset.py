@@ -25,6 +25,8 @@ def formulas(parts):
         ("A pen costs $5 and a cup $10, or $1.50-$2.", []),
         ("She pays $5 for it, and then $x$ more.", ["$x$"]),
         ("He has 5$ and she has 6$.", []),
+        ("It is 5$ or 6$, so 3 * $4 = $<<3*4=12>>12", []),
+        (r"$213.92 + $42.78 = $\boxed{256.70}$.", [r"$\boxed{256.70}$"]),
         ("```python\nprint('$a$')\n```", []),
         (r"$\nosuchcommand{1}$ but $x$", ["$x$"]),
         ("$" + r"\sqrt" * 300 + " x$", []),

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +9,7 @@ import pytest
 
 import stepmine
 from stepmine import StepmineError, UsageError
+from stepmine.store.discarded import discard
 from stepmine.store.launches import Launch
 from stepmine.store.workspace import Workspace
 from tests.support.commands import cli
@@ -18,7 +18,7 @@ from tests.support.simulated import simulated_job
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
-def files(workspace, *, without=("readers", "commit_index")):
+def files(workspace, *, without=("readers", "commit_index", "import-trees.lock")):
     return {
         str(path.relative_to(workspace)): path.read_bytes()
         for path in workspace.rglob("*")
@@ -93,13 +93,29 @@ def test_a_kill_never_shows_part_of_a_run(mined_copy, caplog, moved):
 
     killed(stepmine.discard_run)
     assert counts(mined_copy) == {}
-    with suppress(UsageError):  # Finishing the first call leaves nothing to discard.
-        stepmine.discard_run("round-1", workspace=mined_copy)
+    assert stepmine.list_runs(workspace=mined_copy).runs == ()
+    assert stepmine.discard_run("round-1", workspace=mined_copy).copy == 1
     killed(stepmine.restore_run)
     assert counts(mined_copy) == {}
-    stepmine.repair(workspace=mined_copy)
+    if moved % 2:
+        stepmine.repair(workspace=mined_copy)
+    else:
+        stepmine.restore_run("round-1", workspace=mined_copy)
     assert (counts(mined_copy), files(mined_copy)) == (whole, before)
     assert not caplog.records
+
+
+def test_a_mover_that_stalls_does_not_take_away_a_run_that_is_back(mined_copy):
+    before, move, stalls = files(mined_copy), Workspace.move, iter([True])
+
+    def move_and_stall(*arguments):
+        move(*arguments)
+        if next(stalls, False):
+            stepmine.restore_run("round-1", workspace=mined_copy)
+
+    with patch.object(Workspace, "move", move_and_stall):
+        discard(Workspace.open(mined_copy), 1, "round-1")
+    assert files(mined_copy) == before
 
 
 def test_damaged_and_uncommitted_files_go_too(mined_copy, search):

@@ -23,6 +23,7 @@ from stepmine.schemas.model_specs import ModelSpec, PolicySpec
 from stepmine.schemas.records import Chat, opening_messages
 from stepmine.search.strategies import MUTUAL
 from stepmine.store.models import model_folder
+from stepmine.store.moves import finish_moves
 from stepmine.store.workspace import Workspace
 from stepmine.training.hardware import check_hardware
 from stepmine.training.metrics import PairAccuracy
@@ -78,6 +79,7 @@ def evolve(
     """
     spec, store = prepare(job, workspace, problems, overrides)
     _check(spec, store)
+    finish_moves(store)  # A discard that was killed may not yet have taken its stages' records.
     return _Loop(spec, store, Stages(store, beam_options, on_progress)).run()
 
 

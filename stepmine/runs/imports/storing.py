@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from more_itertools import constrained_batches
@@ -25,7 +24,7 @@ from stepmine.search.corroboration import corroborated
 from stepmine.search.generator import SOLVE
 from stepmine.search.tree import Tree
 from stepmine.store.attempts import Attempt, commit, concatenate, to_tables
-from stepmine.store.locks import locked
+from stepmine.store.locks import importing_trees
 from stepmine.store.manifests import IMPORT, find_manifest, round_run
 from stepmine.store.parts import Tables
 from stepmine.store.run_states import live_runs
@@ -120,7 +119,7 @@ def open_run(store: Workspace, job: Job, name: str) -> Iterator[ImportRun]:
             f"Round {job.round} holds trees that `stepmine generate` made, and imported ones "
             "would not match them. Use another round (--round N) or workspace."
         )
-    with locked(Path(store.uri("import-trees.lock"))) if store.is_local else nullcontext():
+    with importing_trees(store):
         adopt(store, job.round)
         yield ImportRun(store, job, name)
         tidy(store, job.round, name)
