@@ -20,9 +20,11 @@ demo: .venv/has-torch
 test: .venv/has-dev
 	$(MAKE) --jobs=2 --keep-going --output-sync=target test-rest test-models lint
 
+# The tests that load torch, and as many others as make the halves even.
 MODEL_TESTS := tests/models tests/training tests/retrieval tests/jobs/test_evaluate.py \
 	tests/jobs/test_consensus.py tests/jobs/test_broken_runs.py tests/jobs/test_own_formats.py \
-	tests/curation/test_own_form_exports.py tests/curation/test_token_counts.py
+	tests/curation/test_own_form_exports.py tests/curation/test_token_counts.py \
+	tests/curation/test_trl.py tests/pipelines tests/report
 
 test-models: .venv/has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(MODEL_TESTS)

@@ -14,7 +14,7 @@ from stepmine.problems.read_options import GoldIs, GoldList, Names, ReadOptions,
 from stepmine.problems.sources import Locations, find_sources
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
-from stepmine.tasks import MATH, TASKS
+from stepmine.tasks.registry import MATH, TASKS
 
 
 def import_problems(

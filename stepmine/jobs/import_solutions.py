@@ -20,7 +20,7 @@ from stepmine.schemas.errors import UsageError
 from stepmine.schemas.locations import DEFAULT_WORKSPACE, Location
 from stepmine.store.run_states import note_size
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import MATH, TASKS, job_task
+from stepmine.tasks.registry import MATH, TASKS, job_task
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,69}")
 _POLICY_KEYS = [

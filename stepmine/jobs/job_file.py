@@ -17,7 +17,7 @@ from stepmine.formats.templates import packaged_templates
 from stepmine.schemas.errors import UsageError
 from stepmine.schemas.job import ANY, Job, ProseSpec
 from stepmine.search.strategies import MUTUAL, STRATEGIES
-from stepmine.tasks import TASKS
+from stepmine.tasks.registry import TASKS
 
 JobSource = Job | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Sequence[str]

@@ -17,7 +17,7 @@ Element = list[Any]
 _LONGEST_FORMULA, _LONGEST_ANSWER, _DEEPEST = 2000, 300, 50
 _BRACED = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*\}"
 _PART = re.compile(
-    r"```\w*\n(?P<code>.*?)\n?```"
+    r"```\w*\n(?P<fenced>.*?)\n?```"
     r"|\[asy\](?P<figure>.*?)(?:\[/asy\]|\Z)"
     r"|\$\$(?P<block>.+?)\$\$|\\\[(?P<bracketed>.+?)\\\]"
     r"|(?P<environment>\\begin\{(?P<name>(?:align|equation|eqnarray|gather|tabular|array)\*?)\}"
@@ -85,7 +85,7 @@ def _is_money(match: re.Match[str]) -> bool:
 
 
 def _part(match: re.Match[str]) -> Part | None:
-    if kind := next((kind for kind in ("code", "figure") if match[kind] is not None), None):
+    if kind := next((kind for kind in ("fenced", "figure") if match[kind] is not None), None):
         return {kind: match[kind].strip("\n"), "source": match[0]}
     if match["dollar"]:
         return "$"

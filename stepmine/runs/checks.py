@@ -23,8 +23,8 @@ from stepmine.schemas.records import Verdict
 from stepmine.schemas.review_spec import ReviewerSpec
 from stepmine.search.strategies import MUTUAL, STRATEGIES
 from stepmine.store.workspace import MARKER, Workspace, unique_name
-from stepmine.tasks import job_task
 from stepmine.tasks.math import open_grader
+from stepmine.tasks.registry import job_task
 
 _QUESTION = "What is 17 plus 25?"
 _GRADED = (

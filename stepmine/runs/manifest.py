@@ -20,7 +20,7 @@ from stepmine.schemas.job import Job, TaskSpec
 from stepmine.search.generator import SOLVE
 from stepmine.store.manifests import IMPORT, find_manifest, holds_data, manifest_path, read_manifest
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS, grader_version
+from stepmine.tasks.registry import TASKS, grader_version
 
 log = logging.getLogger(__name__)
 

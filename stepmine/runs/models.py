@@ -22,7 +22,7 @@ from stepmine.search.generator import SOLVE
 from stepmine.search.scoring import AGGREGATIONS
 from stepmine.store.models import OWN_NAME, model_folder
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import TASKS
+from stepmine.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 

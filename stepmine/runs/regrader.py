@@ -28,8 +28,8 @@ from stepmine.store.manifests import find_manifest, manifest_path, stored_select
 from stepmine.store.parts import Draft, Tables
 from stepmine.store.stored_trees import by_problem
 from stepmine.store.workspace import Workspace, unique_name
-from stepmine.tasks import MATH, find_task, grader_version
 from stepmine.tasks.math import GRADER_VERSION
+from stepmine.tasks.registry import MATH, find_task, grader_version
 
 log = logging.getLogger(__name__)
 

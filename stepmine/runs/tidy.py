@@ -5,8 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from more_itertools import consume
-
 from stepmine.schemas.errors import StorageError
 from stepmine.store.compaction import FINISHED, RUNNING, merge_small
 from stepmine.store.index import write_index
@@ -25,7 +23,8 @@ def tidy(workspace: Workspace, round: int, run: str) -> None:
     sweep(workspace, round)
     if (round, run) not in live_runs(workspace):
         try:
-            consume(merge_small(workspace, round, run, FINISHED))
+            if list(merge_small(workspace, round, run, FINISHED)):
+                drop_superseded(workspace, round)  # Another call may have merged the same files.
             write_index(workspace, round)
         except StorageError as error:
             log.warning(_NOT_MERGED, error)

@@ -73,9 +73,9 @@ def discard(workspace: Workspace, round: int, run: str) -> Discarded:
     wanted = {record_path(round, name) for name in attempts}
     wanted |= {data_path(table, round, name) for name in attempts for table in RESULT_TABLES}
     wanted |= {manifest_path(round, name) for name in runs}
-    sizes = {
+    sizes = {  # Manifests list the runs, so they go first and come back last.
         path: size
-        for folder in ("commits", *RESULT_TABLES, "manifests")
+        for folder in ("manifests", "commits", *RESULT_TABLES)
         for path, size in workspace.sizes(f"{folder}/round={round}").items()
         if path in wanted
     }

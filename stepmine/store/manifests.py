@@ -5,7 +5,6 @@ from typing import Any
 
 from stepmine.schemas.errors import StorageError
 from stepmine.schemas.records import Selection
-from stepmine.store.moves import moving_files
 from stepmine.store.workspace import Workspace
 
 IMPORT = "import"
@@ -57,8 +56,7 @@ def read_manifest(workspace: Workspace, round: int, run: str) -> dict[str, Any]:
 
 def read_manifests(workspace: Workspace) -> list[dict[str, Any]]:
     """Every readable manifest, by round and run."""
-    paths = workspace.sizes("manifests").keys() - moving_files(workspace)
-    manifests = map(_upgraded, workspace.read_json(list(paths)).values())
+    manifests = map(_upgraded, workspace.read_json(list(workspace.sizes("manifests"))).values())
     return sorted(manifests, key=lambda manifest: (manifest["round"], manifest["run"]))
 
 

@@ -35,12 +35,6 @@ def moving_attempts(workspace: Workspace) -> set[str]:
     return {name for note in _notes(workspace).values() for name in note["attempts"]}
 
 
-def moving_files(workspace: Workspace) -> set[str]:
-    """By their old paths and their new ones."""
-    targets = (note["targets"] for note in _notes(workspace).values())
-    return {path for each in targets for pair in each.items() for path in pair}
-
-
 def _notes(workspace: Workspace) -> dict[str, Any]:
     """One that was cut short is left out. None of its files has moved."""
     return workspace.read_json(list(workspace.sizes(_FOLDER)))

@@ -143,7 +143,7 @@ def test_a_format_from_a_module_is_searched_exported_and_shown(tmp_path, monkeyp
     assert example["completion"] == ">>> print(6 * 7)\n=> 42\nSo \\boxed{42}."
     assert json.loads((tmp_path / "sft/manifest.json").read_text())["markers"] == ["=>"]
     stepmine.write_report(workspace=workspace, out=tmp_path / "report.html")
-    assert '"print(6 * 7)\\n"' in (tmp_path / "report.html").read_text()
+    assert '"code":"print(6 * 7)"' in (tmp_path / "report.html").read_text()
     before = all_rows(workspace)
     stepmine.regrade(workspace=workspace)
     assert all_rows(workspace) == before

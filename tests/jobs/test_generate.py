@@ -142,7 +142,7 @@ def test_problems_that_always_fail_cannot_keep_a_round_from_ending(simulated_ser
 def test_a_resume_with_another_grader_says_to_regrade(
     mined_copy, simulated_server, monkeypatch, caplog
 ):
-    monkeypatch.setattr("stepmine.tasks.GRADER_VERSION", "next")
+    monkeypatch.setattr("stepmine.tasks.registry.GRADER_VERSION", "next")
     stepmine.generate(simulated_job(simulated_server), workspace=mined_copy)
     assert "stepmine regrade --round 1" in caplog.text
 

@@ -63,7 +63,7 @@ async def test_different_values_differ_and_names_do_not_matter(sandbox, setup):
         assert (await variables(sandbox, setup, f"\n\nu = 0; w = {value}"))["w"] == digest, value
 
 
-async def test_digests_do_not_depend_on_the_route_or_the_server(sandbox):
+async def test_digests_do_not_depend_on_the_route_or_the_server(sandbox, backend):
     step = "from math import sqrt\nv = [6 * 7, {'a', 'b'}]\ndef f(n): return n"
     pure = await variables(sandbox, step)
     assert pure.keys() == {"sqrt", "v", "f"}
@@ -72,7 +72,8 @@ async def test_digests_do_not_depend_on_the_route_or_the_server(sandbox):
     for module in ("os", "sympy"):
         assert (await variables(sandbox, f"import {module}", step)).items() >= pure.items()
     symbolic = [SYMPY, "v = {sp.Dummy(), x, sp.sqrt(2)}"]
-    async with open_sandbox(sandbox_spec("process")) as other:
+    # Bubblewrap is also tested where the process back end cannot start.
+    async with open_sandbox(sandbox_spec("process" if backend == "docker" else backend)) as other:
         both = await asyncio.gather(variables(sandbox, *symbolic), variables(other, *symbolic))
     assert both[0] == both[1]
 

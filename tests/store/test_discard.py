@@ -93,7 +93,7 @@ def test_a_kill_never_shows_part_of_a_run(mined_copy, caplog, moved):
 
     killed(stepmine.discard_run)
     assert counts(mined_copy) == {}
-    assert stepmine.list_runs(workspace=mined_copy).runs == ()
+    assert len(stepmine.list_runs(workspace=mined_copy).runs) == (moved == 0)
     assert stepmine.discard_run("round-1", workspace=mined_copy).copy == 1
     killed(stepmine.restore_run)
     assert counts(mined_copy) == {}

@@ -9,7 +9,7 @@ import pytest
 import stepmine
 from stepmine.schemas.errors import GraderUnavailable
 from stepmine.schemas.records import Grade, Problem
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = ["1 2 3 4", "4 1 2 3", "1 3 2 4", "1 1 1 1"]

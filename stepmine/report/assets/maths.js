@@ -16,7 +16,7 @@ function typesetPart(part, index, parts) {
     const text = isBlock(parts[index - 1]) ? part.trimStart() : part;
     return isBlock(parts[index + 1]) ? text.trimEnd() : text;
   }
-  if ("code" in part) return h("pre.code", part.code);
+  if ("fenced" in part) return h("pre.code", part.fenced);
   if ("figure" in part)
     return h("details.figure", h("summary", "A figure, as Asymptote code"), h("pre", part.figure));
   const selector = isBlock(part) ? "span.formula.block" : "span.formula";

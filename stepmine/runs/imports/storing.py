@@ -30,7 +30,7 @@ from stepmine.store.parts import Tables
 from stepmine.store.run_states import live_runs
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace, unique_name
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 _log = logging.getLogger(__name__)
 

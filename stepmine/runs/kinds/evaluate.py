@@ -22,7 +22,7 @@ from stepmine.search.seeds import evaluation_seed
 from stepmine.search.tree import Tree
 from stepmine.search.verifier import no_verifier
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 _KEYS = ("evaluate.method", "evaluate.role", "evaluate.seeds", "evaluate.style")
 

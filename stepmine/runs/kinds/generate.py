@@ -27,7 +27,7 @@ from stepmine.search.tree import Tree
 from stepmine.search.verifier import GoldVerifier
 from stepmine.store.manifests import round_run
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 
 @dataclass(frozen=True)

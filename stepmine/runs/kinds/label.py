@@ -28,7 +28,7 @@ from stepmine.schemas.records import Problem, Rows
 from stepmine.search.seeds import derive_seed
 from stepmine.search.tree import Node
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 _OUTDATED = """
 SELECT DISTINCT problem_id

@@ -34,7 +34,7 @@ from stepmine.schemas.review_tables import Failure
 from stepmine.search.seeds import derive_seed
 from stepmine.store.stored_trees import StoredRun
 from stepmine.store.workspace import Workspace
-from stepmine.tasks import job_task
+from stepmine.tasks.registry import job_task
 
 _FEWEST_FAILURES = 16
 _TOKENS = ("prompt_tokens", "generated_tokens")

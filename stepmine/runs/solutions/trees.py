@@ -21,7 +21,7 @@ from stepmine.schemas.job import Job
 from stepmine.schemas.records import USABLE, Problem, Row, Rows
 from stepmine.search.tree import Tree
 from stepmine.search.verifier import GoldVerifier
-from stepmine.tasks import MATH
+from stepmine.tasks.registry import MATH
 
 MAX_SOLUTIONS = 1024
 """The most that one problem has in a run."""
