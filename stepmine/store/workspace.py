@@ -118,7 +118,10 @@ class Workspace:
     def sizes(self, folder: str) -> dict[str, int]:
         """Every file at any depth under a folder, in name order, with its size in bytes."""
         with self._naming("list", folder):
-            found = self.fs.find(self._full(folder), detail=True)
+            if "s3" in self.fs.protocol:  # Or an empty folder costs two more requests.
+                found = self.fs.find(self.root, prefix=f"{folder}/", detail=True)
+            else:
+                found = self.fs.find(self._full(folder), detail=True)
         # Some object stores list an emptied folder as if it were a file.
         names = (name for name in sorted(found) if name.startswith(f"{self._full(folder)}/"))
         return {
