@@ -1,6 +1,6 @@
 """Listing a workspace's runs, throwing one away, and bringing it back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from stepmine.store.discarded import Discarded, discard, restore
 from stepmine.store.locks import importing_trees
 from stepmine.store.models import RECORD
 from stepmine.store.moves import finish_moves
-from stepmine.store.run_keys import find_run, is_named, stored_runs
+from stepmine.store.run_keys import RunKey, find_run, is_named, stored_runs
 from stepmine.store.workspace import Workspace, made_at
 
 _RUNS = """
@@ -68,7 +68,8 @@ def list_runs(*, workspace: Location = DEFAULT_WORKSPACE) -> RunList:
     store = Workspace.open(workspace)
     with open_catalog(store) as connection, query_errors():
         runs = tuple(Run(*row) for row in connection.sql(_RUNS).fetchall())
-    return RunList(runs, tuple(_described(store, each) for each in Discarded.all(store)))
+    trash = Discarded.all(store)
+    return RunList(runs, tuple(_described(store, each, trash) for each in trash))
 
 
 def discard_run(run: str, *, workspace: Location = DEFAULT_WORKSPACE) -> DiscardedRun:
@@ -84,7 +85,7 @@ def discard_run(run: str, *, workspace: Location = DEFAULT_WORKSPACE) -> Discard
             gone = last
         else:
             gone = discard(store, *find_run(run, known))
-    return _described(store, gone, tuple(_models_trained_on(store, gone.key)))
+    return _described(store, gone, Discarded.all(store), tuple(_models_trained_on(store, gone.key)))
 
 
 def restore_run(
@@ -92,33 +93,35 @@ def restore_run(
 ) -> DiscardedRun:
     """Bring a run back from the trash: the last one of that name, or else the given `copy`."""
     store = Workspace.open(workspace)
-    before = {each.name: _described(store, each) for each in Discarded.all(store)}
+    before = Discarded.all(store)
     finish_moves(store)
     trash = Discarded.all(store)
-    for name in before.keys() - {each.name for each in trash}:  # That restore had been killed.
-        if is_named((before[name].round, before[name].run), run):
-            return before[name]
+    left = {each.name for each in trash}
+    for each in before:
+        if each.name not in left and is_named(each.key, run):  # That restore had been killed.
+            return _described(store, each, before)
     if source := next((each.run for each in trash if run in each.notes), None):
         raise UsageError(f"{run} went to the trash with {source}. Restore that run, to get both.")
     key = find_run(run, {each.key for each in trash}, "The trash")
-    copies = _copies(store, *key)
+    copies = _copies(trash, key)
     if copy is not None and not 1 <= copy <= len(copies):
         raise UsageError(f"The trash has no copy {copy} of {run}. `stepmine runs` lists them.")
     chosen = copies[(copy or len(copies)) - 1]
-    described = _described(store, chosen)
     restore(store, chosen)
-    return described
+    return _described(store, chosen, trash)
 
 
-def _copies(store: Workspace, round: int, run: str) -> list[Discarded]:
-    return [each for each in Discarded.all(store) if each.key == (round, run)]
+def _copies(trash: Sequence[Discarded], key: RunKey) -> list[Discarded]:
+    return [each for each in trash if each.key == key]
 
 
-def _described(store: Workspace, own: Discarded, models: tuple[str, ...] = ()) -> DiscardedRun:
+def _described(
+    store: Workspace, own: Discarded, trash: Sequence[Discarded], models: tuple[str, ...] = ()
+) -> DiscardedRun:
     return DiscardedRun(
         own.round,
         own.run,
-        sum(each.name <= own.name for each in _copies(store, own.round, own.run)),
+        sum(each.name <= own.name for each in _copies(trash, own.key)),
         datetime.fromtimestamp(made_at(own.name), UTC),
         tuple(own.notes),
         store.uri(own.folder),
@@ -127,7 +130,7 @@ def _described(store: Workspace, own: Discarded, models: tuple[str, ...] = ()) -
     )
 
 
-def _models_trained_on(store: Workspace, key: tuple[int, str]) -> Iterator[str]:
+def _models_trained_on(store: Workspace, key: RunKey) -> Iterator[str]:
     paths = [path for path in store.sizes("models") if path.split("/")[2:] == [RECORD]]
     for path, record in store.read_json(paths).items():
         export = record.get("data", {}).get("manifest") or {}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from stepmine.report.records import Record
 from stepmine.schemas.errors import UsageError
+from stepmine.schemas.review_tables import RIGHT
 
 _MARKS = {"correct": "✓", "wrong": "✗", "no_answer": "✗"}
 _LONGEST_GOLD = 200
@@ -101,8 +102,8 @@ class TreeText:
                 yield f"[first error, by {source}]"
         for review in node.get("reviews", ()):
             reason = f": {review['reason']}" if in_full and "reason" in review else ""
-            if in_full or review["score"] < 0.5:
-                verdict = "right" if review["score"] >= 0.5 else "wrong"
+            if in_full or review["score"] < RIGHT:
+                verdict = "right" if review["score"] >= RIGHT else "wrong"
                 yield f"[{review['reviewer']} calls it {verdict}{reason}]"
         if node.get("verdict") == "correct" and (own := self._trajectories.get(node["id"])):
             flags = f"; flags: {', '.join(own['flags'])}" if own["flags"] else ""

@@ -84,9 +84,8 @@ def discard(workspace: Workspace, round: int, run: str) -> Discarded:
         folders += [f"evolution/round={round}", f"exports/round={round}"]
     for folder in folders:
         sizes |= workspace.sizes(folder)
-    stages = workspace.sizes(
-        f"evolution/round={round}"
-    )  # Its evaluations' stages have their names.
+    # Its evaluations' stages have their names.
+    stages = workspace.sizes(f"evolution/round={round}")
     sizes |= {path: size for path, size in stages.items() if path.endswith(f"/{run}.json")}
     discarded = Discarded(unique_name(), round, run, notes, attempts, sizes)
     workspace.write_json(f"{discarded.folder}/{_LIST}", asdict(discarded))

@@ -30,9 +30,8 @@ def call(function: str, *arguments: Any, processes: int | None = None) -> Any:
         try:
             return child.result("training", _REMEDY)
         finally:
-            if (
-                child.process.poll() is None
-            ):  # After an error or Ctrl-C: a launcher is slow to stop.
+            # After an error or Ctrl-C: a launcher is slow to stop.
+            if child.process.poll() is None:
                 os.killpg(child.process.pid, signal.SIGKILL)
 
 
