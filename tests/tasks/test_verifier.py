@@ -148,3 +148,11 @@ async def test_the_range_and_the_threshold_are_the_users(task_of):
 def test_bad_settings_are_named(task_of, arguments, message):
     with pytest.raises(stepmine.UsageError, match=message):
         task_of("return 1", **arguments)
+
+
+async def test_a_worker_that_is_slow_to_load_says_so(task_of, monkeypatch):
+    monkeypatch.setattr("stepmine.tasks.verifier.pool._START_SECONDS", 0)
+    task = task_of("return 1")
+    async with task.open():
+        with pytest.raises(GraderUnavailable, match="it took too long"):
+            await task.grade(["gold"], "text")

@@ -59,7 +59,7 @@ class FunctionPool:
         except (OSError, FunctionFailed) as error:
             raise GraderUnavailable(
                 f"The verifier {self._function.name} could not be loaded in a worker: "
-                f"{error or 'it took too long'}. Install what it imports on every worker."
+                f"{str(error) or 'it took too long'}. Install what it imports on every worker."
             ) from error
         return process
 
